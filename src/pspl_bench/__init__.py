@@ -1,0 +1,1 @@
+"""Measurements of skills on the twin."""

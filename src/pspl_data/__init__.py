@@ -1,0 +1,1 @@
+"""Observations, actions and episodes. No torch, no ROS, no simulator."""

@@ -1,0 +1,1 @@
+"""The prompt-routed diffusion policy and its training. No ROS, no simulator."""

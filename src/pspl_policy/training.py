@@ -1,0 +1,64 @@
+"""The one training loop. A strategy says which weights it changes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
+
+from pspl_policy.dataset import Dataset
+from pspl_policy.device import keep_freed_memory, training_dtype
+from pspl_policy.diffusion import corrupt
+from pspl_policy.network import Network
+
+GOAL_WEIGHT = 0.5
+WARM_UP = 0.03
+
+
+class Strategy(Protocol):
+    optimizers: Sequence[torch.optim.Optimizer]
+
+    def weights(self) -> dict[str, Tensor]:
+        """What stands in for the network's own weights, computed from the trained parameters."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    seed: int
+
+
+def train(network: Network, strategy: Strategy, data: Dataset, schedule: Schedule, start: int = 0) -> Iterator[float]:
+    """Behavioural cloning by the diffusion loss (equation 1). Yields the loss after each step.
+
+    Each step's randomness depends only on the seed and its number, so a resumed run repeats an unbroken one.
+    """
+    device = network.positions.device
+    dtype = training_dtype(device)
+    keep_freed_memory()
+    groups = [group for optimizer in strategy.optimizers for group in optimizer.param_groups]
+    parameters = [parameter for group in groups for parameter in group["params"]]
+    for step in range(start, schedule.steps):
+        generator = torch.Generator().manual_seed(int(np.random.default_rng([schedule.seed, step]).integers(2**62)))
+        batch = data.sample(schedule.batch_size, generator, device, dtype)
+        noisy, signal = corrupt(batch.actions, generator)
+        weights = strategy.weights()
+        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            clean, goal = torch.func.functional_call(network, weights, (batch.inputs, noisy, signal))
+        loss = smooth_l1_loss(clean, batch.actions, beta=0.1)
+        loss = loss + GOAL_WEIGHT * smooth_l1_loss(goal, batch.goals, beta=0.1)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0, error_if_nonfinite=True, foreach=True)
+        progress = (step + 1) / schedule.steps
+        rate = min(1.0, progress / WARM_UP) * (1 + math.cos(math.pi * step / schedule.steps)) / 2
+        for group in groups:
+            group["lr"] = rate * group.setdefault("peak_lr", group["lr"])
+        for optimizer in strategy.optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+        yield loss.item()

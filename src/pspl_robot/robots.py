@@ -1,0 +1,46 @@
+"""Limits of the two Franka arms, from franka_description 1.0.1 and libfranka. Radians and seconds."""
+
+from dataclasses import dataclass
+
+MAX_WIDTH = 0.08
+"""Between the fingers of the open hand, in metres."""
+
+TORQUE = (87.0, 87.0, 87.0, 87.0, 12.0, 12.0, 12.0)
+
+
+@dataclass(frozen=True)
+class Robot:
+    name: str
+    lower: tuple[float, ...]
+    upper: tuple[float, ...]
+    velocity: tuple[float, ...]
+    acceleration: tuple[float, ...]
+    gripper_node: str
+
+    @property
+    def joint_names(self) -> list[str]:
+        return [f"{self.name}_joint{number}" for number in range(1, 8)]
+
+    @property
+    def finger_names(self) -> list[str]:
+        return [f"{self.name}_finger_joint{number}" for number in (1, 2)]
+
+
+ROBOTS = {
+    "fr3": Robot(
+        name="fr3",
+        lower=(-2.7437, -1.7837, -2.9007, -3.0421, -2.8065, 0.5445, -3.0159),
+        upper=(2.7437, 1.7837, 2.9007, -0.1518, 2.8065, 4.5169, 3.0159),
+        velocity=(2.62, 2.62, 2.62, 2.62, 5.26, 4.18, 5.26),
+        acceleration=(10.0,) * 7,
+        gripper_node="franka_gripper",
+    ),
+    "panda": Robot(
+        name="panda",
+        lower=(-2.8973, -1.7628, -2.8973, -3.0718, -2.8973, -0.0175, -2.8973),
+        upper=(2.8973, 1.7628, 2.8973, -0.0698, 2.8973, 3.7525, 2.8973),
+        velocity=(2.175, 2.175, 2.175, 2.175, 2.61, 2.61, 2.61),
+        acceleration=(15.0, 7.5, 10.0, 12.5, 15.0, 20.0, 20.0),
+        gripper_node="panda_gripper",
+    ),
+}

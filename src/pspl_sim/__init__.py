@@ -1,0 +1,1 @@
+"""The MuJoCo twin, its tasks and their scripted demonstrators. No torch."""

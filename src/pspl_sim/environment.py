@@ -1,0 +1,64 @@
+"""The twin stepped in-process, faster than real time, through the nodes' own motion code."""
+
+from pspl_data.actions import PERIOD, Chunk
+from pspl_data.observation import Snapshot
+from pspl_robot import grip
+from pspl_robot.cell import Cell
+from pspl_robot.kinematics import Kinematics
+from pspl_robot.motion import TICK, ArmState, Motion
+from pspl_robot.robots import MAX_WIDTH
+from pspl_sim.gripper import GripperGoal
+from pspl_sim.tasks import HOLD, Task
+from pspl_sim.twin import Twin
+
+
+class Environment:
+    def __init__(self, cell: Cell) -> None:
+        self.twin = Twin(cell)
+        self._cell = cell
+        self._kinematics = Kinematics(cell)
+
+    def reset(self, task: Task, seed: int, source: str) -> None:
+        """Lay out the task's scene and give the arm to `source`."""
+        self._task = task
+        self.twin.reset(seed, task.drawer)
+        self._grip: GripperGoal | None = None
+        self.motion = Motion(self._cell)
+        self._lease = self.motion.engage(source, self.twin.time, self._state())
+
+    def observe(self) -> Snapshot:
+        state = self._state()
+        base_T_hand = self._kinematics.forward(state.joints)
+        return Snapshot(state.stamp, self.twin.render(), state.joints, state.gripper_width, base_T_hand)
+
+    def step(self, chunk: Chunk, latency: float = 0.0) -> None:
+        """Let one period pass. The chunk reaches the motion code `latency` seconds into it."""
+        for tick in range(round(PERIOD / TICK)):
+            if tick == round(latency / TICK):
+                self.motion.submit(self._lease, chunk, self.twin.time)
+            self._tick()
+
+    def judge(self) -> bool:
+        """End the run. True if the task's check holds now and throughout the next second."""
+        self.motion.halt("the run ended")
+        for _ in range(round(HOLD / TICK)):
+            if not self._task.check(self.twin):
+                return False
+            self._tick()
+        return self._task.check(self.twin)
+
+    def _state(self) -> ArmState:
+        return ArmState(self.twin.time, self.twin.joints, self.twin.gripper.reported_width)
+
+    def _tick(self) -> None:
+        if self._grip and self._grip.success is not None:
+            self._grip = None
+            self.motion.gripper_done()
+        command = self.motion.tick(self.twin.time, self._state())
+        if command.trajectory:
+            self.twin.controller.accept(command.trajectory, self.twin.time)
+        if command.close_gripper is not None:
+            closing = GripperGoal(0.0, grip.SPEED, self._cell.grasp_force, outer=grip.OUTER_TOLERANCE)
+            self._grip = closing if command.close_gripper else GripperGoal(MAX_WIDTH, grip.SPEED)
+            self.twin.gripper.command(self._grip)
+        self.twin.advance(TICK)

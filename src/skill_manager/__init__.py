@@ -1,0 +1,1 @@
+"""The skill library, and the pretraining and teaching that fill it."""
