@@ -26,7 +26,11 @@ class Outcome:
 
 
 def roll_out(
-    environment: Environment, policy: "Policy", task: Task, seed: int, watch: Callable[[Snapshot], None] | None = None
+    environment: Environment,
+    policy: "Policy",
+    task: Task,
+    seed: int,
+    watch: Callable[[Snapshot], None] | None = None,
 ) -> Outcome:
     environment.reset(task, seed, POLICY)
     policy.reset(seed % 2**32)

@@ -46,10 +46,14 @@ class EpisodeWriter:
         self._write(fmt.GRIPPER, now, _message(fmt.BOOL, bool(gripper_closed)))
         self.steps += 1
 
+    def set_aside(self) -> Path:
+        """Close the file under its partial name, where ROS tools read it but teaching does not."""
+        with self._file:
+            self._mcap.finish()
+        return self._partial
+
     def keep(self) -> Path:
-        self._mcap.finish()
-        self._file.close()
-        publish(self._partial, self.path)
+        publish(self.set_aside(), self.path)
         return self.path
 
     def discard(self) -> None:

@@ -37,7 +37,9 @@ class Base:
     def network(self, changes: Mapping[str, Tensor], device: torch.device) -> Network:
         """A frozen network of the base's weights, with `changes` in place of some."""
         weights = {**self.weights, **changes}
-        network = Network(self.info.config, len(self.info.signature.cameras), len(weights[COMPONENT_PARTS[0]]))
+        network = Network(
+            self.info.config, len(self.info.signature.cameras), len(weights[COMPONENT_PARTS[0]])
+        )
         network.load_state_dict(weights)
         return network.requires_grad_(False).to(device)
 
@@ -47,8 +49,12 @@ class Base:
 
 def section(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     """The tensors named `prefix/...`, without that prefix."""
-    return {name.partition("/")[2]: tensor for name, tensor in tensors.items() if name.startswith(prefix + "/")}
+    return {
+        name.partition("/")[2]: tensor for name, tensor in tensors.items() if name.startswith(prefix + "/")
+    }
 
 
 def serialise(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    return safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, metadata)
+    return safetensors.torch.save(
+        {name: t.detach().cpu().contiguous() for name, t in tensors.items()}, metadata
+    )

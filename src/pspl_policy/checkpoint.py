@@ -27,7 +27,9 @@ class Checkpoint:
         except safetensors.SafetensorError as error:
             raise PsplError(f"the checkpoint {path} is damaged: delete it to start again") from error
         if metadata["run"] != run:
-            raise PsplError(f"{path} is from other data or settings: repeat those, or delete it to start again")
+            raise PsplError(
+                f"{path} is from other data or settings: repeat those, or delete it to start again"
+            )
         self.step = int(metadata["step"])
 
     def save(self, step: int, network: Network, optimizers: Sequence[torch.optim.Optimizer]) -> None:
@@ -44,5 +46,7 @@ class Checkpoint:
         network.load_state_dict(section(tensors, "network"))
         for number, optimizer in enumerate(optimizers):
             saved, fresh = section(tensors, str(number)), optimizer.state_dict()
-            fresh["state"] = {int(index): section(saved, index) for index in {key.split("/")[0] for key in saved}}
+            fresh["state"] = {
+                int(index): section(saved, index) for index in {key.split("/")[0] for key in saved}
+            }
             optimizer.load_state_dict(fresh)

@@ -41,7 +41,9 @@ class Dataset:
     instruction: Tensor  # a row of `texts`
     texts: Tensor
 
-    def sample(self, size: int, generator: torch.Generator, device: torch.device, dtype: torch.dtype) -> Batch:
+    def sample(
+        self, size: int, generator: torch.Generator, device: torch.device, dtype: torch.dtype
+    ) -> Batch:
         """A random batch, with its colours and proprioception jittered and some of its flow dropped."""
         rows = torch.randint(len(self.images), (size,), generator=generator)
         images = torch.stack([self.images[row] for row in rows.tolist()]).to(device)
@@ -50,14 +52,21 @@ class Dataset:
         gain = gain + 0.04 * torch.randn(size, cameras, 1, 1, generator=generator)
         gain = gain.repeat(1, 1, 1, side).to(device, dtype)
         images = scale_images(images.flatten(3), gain, dtype).view(images.shape)
-        proprio = self.proprio[rows] + _PROPRIO_NOISE * torch.randn(size, len(_PROPRIO_NOISE), generator=generator)
+        proprio = self.proprio[rows] + _PROPRIO_NOISE * torch.randn(
+            size, len(_PROPRIO_NOISE), generator=generator
+        )
         flow = self.flow[rows] * (torch.rand(size, 1, generator=generator) >= FLOW_DROPOUT)
-        inputs = Inputs(images, proprio.to(device), flow.to(device), self.texts[self.instruction[rows]].to(device))
+        inputs = Inputs(
+            images, proprio.to(device), flow.to(device), self.texts[self.instruction[rows]].to(device)
+        )
         return Batch(inputs, self.actions[rows].to(device), self.goals[rows].to(device))
 
 
 def build_dataset(
-    episodes: Iterable[tuple[Episode, str]], config: PolicyConfig, flow: Flow, embed: Callable[[list[str]], Tensor]
+    episodes: Iterable[tuple[Episode, str]],
+    config: PolicyConfig,
+    flow: Flow,
+    embed: Callable[[list[str]], Tensor],
 ) -> Dataset:
     """From episodes, each with its instruction. `texts` follow the instructions' first appearances."""
     images: list[Tensor] = []

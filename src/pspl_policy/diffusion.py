@@ -8,7 +8,10 @@ from torch import Tensor
 from pspl_policy.network import Context, Network
 
 PURE_NOISE_SHARE = 0.4
-"""Of training samples. Few-step sampling leans on the first estimate, made from the observation alone."""
+"""Of training samples. They make the network read the observation, not just tidy its noisy input."""
+
+FIRST_ANGLE = 0.2
+"""Sampling starts a little way in. Told that its input is pure noise, the network picks the same route always."""
 
 
 def corrupt(clean: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -21,7 +24,7 @@ def corrupt(clean: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
 
 def sample(network: Network, context: Context, noise: Tensor, steps: int) -> Tensor:
     """Denoise `noise` `[batch, horizon, ACTION_SIZE]` into chunks."""
-    signals = [math.sin(step / steps * math.pi / 2) for step in range(steps)]
+    signals = [math.sin(FIRST_ANGLE + step / steps * (math.pi / 2 - FIRST_ANGLE)) for step in range(steps)]
     clean = torch.zeros_like(noise)
     for signal in signals:
         spread = math.sqrt(1 - signal**2)

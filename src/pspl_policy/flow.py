@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -30,7 +30,7 @@ class Flow(Protocol):
 
 class Dis:
     def __init__(self) -> None:
-        self._solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+        self._solver: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
 
     def __call__(self, before: Array, after: Array) -> Tensor:
         grey = [[cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in side] for side in (before, after)]

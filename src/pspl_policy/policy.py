@@ -43,8 +43,12 @@ class Policy:
     @torch.inference_mode()
     def act(self, snapshot: Snapshot) -> Decision:
         config = self._config
-        images = np.stack([policy_image(snapshot.frames[role], config.image_size) for role in self._roles])[None]
-        proprio = proprioception(snapshot.base_T_hand[None], np.array([snapshot.gripper_width]), snapshot.joints[None])
+        images = np.stack([policy_image(snapshot.frames[role], config.image_size) for role in self._roles])[
+            None
+        ]
+        proprio = proprioception(
+            snapshot.base_T_hand[None], np.array([snapshot.gripper_width]), snapshot.joints[None]
+        )
         tensors = torch.from_numpy(images), torch.from_numpy(proprio), self._past_flow(snapshot.stamp, images)
         pixels, state, flow = (tensor.to(self._device) for tensor in tensors)
         context = self._network.encode(Inputs(scale_images(pixels), state, flow, self._text))

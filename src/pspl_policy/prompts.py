@@ -34,7 +34,9 @@ class PromptPool(nn.Module):
 
     def __init__(self, config: PolicyConfig, count: int) -> None:
         super().__init__()
-        self.prefixes, self.keys, self.attention = map(nn.Parameter, new_components(config, count, 0.5).values())
+        self.prefixes, self.keys, self.attention = map(
+            nn.Parameter, new_components(config, count, 0.5).values()
+        )
 
     def forward(self, query: Tensor) -> tuple[Tensor, Tensor]:
         """`[batch, query]` to prompts `[batch, layers, length, width]` and weights `[batch, components]`."""

@@ -1,6 +1,7 @@
 """What pretraining and teaching may change: the two stages of the paper's Algorithm 1."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +25,10 @@ class Everything:
             else:
                 hidden = parameter.ndim == 2 and name.startswith(("layers", "fuse", "cameras"))
                 groups["hidden" if hidden else "rest"].append(parameter)
-        adam_groups = [{"params": groups["rest"]}, {"params": groups["backbone"], "lr": 1e-4}]
+        adam_groups: list[dict[str, Any]] = [
+            {"params": groups["rest"]},
+            {"params": groups["backbone"], "lr": 1e-4},
+        ]
         self.optimizers: Sequence[torch.optim.Optimizer] = [
             torch.optim.Muon(groups["hidden"], lr=2e-3, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
             torch.optim.AdamW(adam_groups, lr=2e-3, betas=(0.9, 0.98), weight_decay=0.02, fused=True),
@@ -70,7 +74,9 @@ def skill_weights(
     frozen: Mapping[str, Tensor], components: Sequence[Mapping[str, Tensor]], adapter: Mapping[str, Tensor]
 ) -> dict[str, Tensor]:
     """The weights in which a skill differs from `frozen`, with its low-rank updates merged in."""
-    weights = {name: torch.cat([frozen[name], *(each[name] for each in components)]) for name in COMPONENT_PARTS}
+    weights = {
+        name: torch.cat([frozen[name], *(each[name] for each in components)]) for name in COMPONENT_PARTS
+    }
     for name, offset in section(adapter, "offset").items():
         weights[name] = frozen[name] + offset
     for name, up in section(adapter, "up").items():

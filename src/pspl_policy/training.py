@@ -33,7 +33,9 @@ class Schedule:
     seed: int
 
 
-def train(network: Network, strategy: Strategy, data: Dataset, schedule: Schedule, start: int = 0) -> Iterator[float]:
+def train(
+    network: Network, strategy: Strategy, data: Dataset, schedule: Schedule, start: int = 0
+) -> Iterator[float]:
     """Behavioural cloning by the diffusion loss (equation 1). Yields the loss after each step.
 
     Each step's randomness depends only on the seed and its number, so a resumed run repeats an unbroken one.
@@ -44,7 +46,9 @@ def train(network: Network, strategy: Strategy, data: Dataset, schedule: Schedul
     groups = [group for optimizer in strategy.optimizers for group in optimizer.param_groups]
     parameters = [parameter for group in groups for parameter in group["params"]]
     for step in range(start, schedule.steps):
-        generator = torch.Generator().manual_seed(int(np.random.default_rng([schedule.seed, step]).integers(2**62)))
+        generator = torch.Generator().manual_seed(
+            int(np.random.default_rng([schedule.seed, step]).integers(2**62))
+        )
         batch = data.sample(schedule.batch_size, generator, device, dtype)
         noisy, signal = corrupt(batch.actions, generator)
         weights = strategy.weights()

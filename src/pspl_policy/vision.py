@@ -1,5 +1,7 @@
 """Camera images to keypoints, some of which look for what the instruction names."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -18,7 +20,7 @@ class Backbone(nn.Module):
         import timm
 
         super().__init__()
-        model = timm.create_model(name, pretrained=download, features_only=True, out_indices=(2,))
+        model: Any = timm.create_model(name, pretrained=download, features_only=True, out_indices=(2,))
         self.channels = model.feature_info.channels()[0]
         self.model = timm.layers.freeze_batch_norm_2d(model)
         self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN).view(3, 1, 1), persistent=False)
@@ -33,7 +35,9 @@ class Keypoints(nn.Module):
         super().__init__()
         channels = config.channels
         self.backbone = Backbone(config.backbone, download) if config.backbone else None
-        entry = nn.Conv2d(self.backbone.channels, channels, 1) if self.backbone else nn.Conv2d(3, channels, 4, 4)
+        entry = (
+            nn.Conv2d(self.backbone.channels, channels, 1) if self.backbone else nn.Conv2d(3, channels, 4, 4)
+        )
         self.stem = nn.Sequential(
             entry,
             nn.ReLU(inplace=True),
@@ -42,14 +46,17 @@ class Keypoints(nn.Module):
             nn.Conv2d(channels, channels, 3, padding=1),
             nn.ReLU(inplace=True),
         )
-        for layer in self.stem[::2]:
-            nn.init.kaiming_normal_(layer.weight)
-        self.fixed_filters = nn.Parameter(torch.randn(cameras, config.fixed_keypoints, channels) / channels**0.5)
+        for layer in self.stem:
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
+        self.fixed_filters = nn.Parameter(
+            torch.randn(cameras, config.fixed_keypoints, channels) / channels**0.5
+        )
         self.text_filters = nn.Linear(config.width, cameras * config.text_keypoints * channels)
         self.size = 3 * (config.fixed_keypoints + config.text_keypoints)
 
     def forward(self, images: Tensor, text: Tensor) -> Tensor:
-        """`[batch, cameras, size, size, 3]` in [-2, 2] to `[batch, cameras, keypoints * 3]`: x, y, strength."""
+        """Scaled `[batch, cameras, size, size, 3]` to `[batch, cameras, keypoints * 3]`: y, x, strength."""
         batch, cameras = images.shape[:2]
         features = images.flatten(0, 1).permute(0, 3, 1, 2)
         features = self.stem(self.backbone(features) if self.backbone else features)

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import yaml
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from ruamel.yaml import YAML, YAMLError
 
 from pspl_data.errors import PsplError
 from pspl_data.signature import CameraKind, Signature, Strict
@@ -78,8 +78,8 @@ def load_cell(source: str) -> Cell:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise PsplError(f"the cell file {path} is larger than {MAX_FILE_BYTES} bytes")
     try:
-        return Cell.model_validate(yaml.safe_load(path.read_bytes()))
-    except yaml.YAMLError as error:
+        return Cell.model_validate(YAML(typ="safe", pure=True).load(path.read_bytes()))
+    except YAMLError as error:
         raise PsplError(f"the cell file {path} is not valid YAML: {error}") from error
     except ValidationError as error:
         faults = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'cell'}: {e['msg']}" for e in error.errors())

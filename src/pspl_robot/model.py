@@ -51,7 +51,7 @@ def add_arm(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjsBody:
             conaffinity=0,
         )
     yaw = -math.pi / 4
-    quat = (math.cos(yaw / 2), 0, 0, math.sin(yaw / 2))
-    hand = body.add_body(name="hand", pos=(0, 0, 0.107), quat=quat, gravcomp=1)
+    turned = (math.cos(yaw / 2), 0, 0, math.sin(yaw / 2))
+    hand = body.add_body(name="hand", pos=(0, 0, 0.107), quat=turned, gravcomp=1)
     hand.add_site(name=TCP, pos=(0, 0, TCP_DEPTH), group=5)
     return hand

@@ -1,5 +1,6 @@
 """Headless rendering of the twin's cameras, with seeded sensor noise."""
 
+import atexit
 import functools
 import importlib
 import importlib.util
@@ -25,6 +26,7 @@ def _gl_context() -> object:
     os.environ.setdefault("LP_NUM_THREADS", "0")
     context = importlib.import_module("mujoco.osmesa").GLContext(16, 16)
     context.make_current()
+    atexit.register(context.free)  # while PyOpenGL is still loaded
     return context
 
 
@@ -32,7 +34,11 @@ class Cameras:
     def __init__(self, model: mujoco.MjModel, cell: Cell) -> None:
         _gl_context()
         self._model = model
-        self._sizes = {role: (c.calibration.height, c.calibration.width) for role, c in cell.cameras.items() if c.calibration}
+        self._sizes = {
+            role: (c.calibration.height, c.calibration.width)
+            for role, c in cell.cameras.items()
+            if c.calibration
+        }
         self._scene = mujoco.MjvScene(model, maxgeom=200)
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
         self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
@@ -50,7 +56,9 @@ class Cameras:
         for role, (height, width) in self._sizes.items():
             self._camera.fixedcamid = self._model.camera(role).id
             everything = mujoco.mjtCatBit.mjCAT_ALL
-            mujoco.mjv_updateScene(self._model, data, self._options, None, self._camera, everything, self._scene)
+            mujoco.mjv_updateScene(
+                self._model, data, self._options, None, self._camera, everything, self._scene
+            )
             viewport, frame = mujoco.MjrRect(0, 0, width, height), np.empty((height, width, 3), np.uint8)
             mujoco.mjr_render(viewport, self._scene, self._context)
             mujoco.mjr_readPixels(frame, None, viewport, self._context)

@@ -32,9 +32,13 @@ def pushed(twin: Twin, name: str, pad: str) -> bool:
     return placed(twin, name, pad, 0.0, 0.025) and bool(twin.peak_heights[name] < HEIGHTS[name] + 0.01)
 
 
-def aligned(twin: Twin, name: str) -> bool:
+def sideways(twin: Twin, name: str) -> bool:
     on_table = abs(twin.position(name)[2] - HEIGHTS[name]) < 0.004
-    return bool(on_table) and abs(math.sin(twin.yaw(name))) < math.sin(math.radians(12)) and not twin.touched(name)
+    return (
+        bool(on_table)
+        and abs(math.cos(twin.yaw(name))) < math.sin(math.radians(8))
+        and not twin.touched(name)
+    )
 
 
 def drawer_within(twin: Twin, low: float, high: float) -> bool:

@@ -54,17 +54,28 @@ def lay_out(rng: np.random.Generator, drawer: tuple[float, float] | None) -> Lay
 
 
 def _place(
-    rng: np.random.Generator, name: str, region: Region, radius: float, spots: dict[str, Spot], taken: list[Disc]
+    rng: np.random.Generator,
+    name: str,
+    region: Region,
+    radius: float,
+    spots: dict[str, Spot],
+    taken: list[Disc],
 ) -> bool:
     for _ in range(100):
         x, y = rng.uniform(*region)
-        yaw = math.radians(rng.choice([-1, 1]) * rng.uniform(45, 75) if name == "bar" else rng.uniform(-15, 15))
+        yaw = math.radians(
+            rng.choice([-1, 1]) * rng.uniform(45, 75) if name == "bar" else rng.uniform(-15, 15)
+        )
         found, discs = {name: (x, y, 0.0 if name == "tray" else yaw)}, [(x, y, radius)]
         if name in _PADS:  # a pad lies ahead of its cube, with a free lane and room behind to push from
             distance, heading = rng.uniform(0.09, 0.12), math.radians(rng.uniform(-20, 20))
             dx, dy = distance * math.cos(heading), distance * math.sin(heading)
             found[_PADS[name]] = (x + dx, y + dy, 0.0)
-            discs += [(x + dx, y + dy, radius), (x + dx / 2, y + dy / 2, 0.035), (x - 0.45 * dx, y - 0.45 * dy, 0.025)]
+            discs += [
+                (x + dx, y + dy, radius),
+                (x + dx / 2, y + dy / 2, 0.035),
+                (x - 0.45 * dx, y - 0.45 * dy, 0.025),
+            ]
         if all(math.hypot(a[0] - b[0], a[1] - b[1]) >= a[2] + b[2] for a in discs for b in taken):
             spots.update(found)
             taken += discs

@@ -42,7 +42,9 @@ class Operator:
         step[2] = np.clip(step[2], -0.75 * reach, 0.85 * reach)
         self._drift = 0.5 * self._drift + self._rng.normal(0, self._unsteadiness, 6)
         self.position += step + shake * self._drift[:3] * (0.003, 0.003, 0.001)
-        self.turn += np.clip(0.35 * ((0, 0, self.yaw) - self.turn), -0.11, 0.11) + shake * 0.005 * self._drift[3:]
+        self.turn += (
+            np.clip(0.35 * ((0, 0, self.yaw) - self.turn), -0.11, 0.11) + shake * 0.005 * self._drift[3:]
+        )
 
     def descend(self, locate: Callable[[], Array], tolerance: float = 0.004) -> Steps:
         """Travel to `locate()` and come down a funnel onto it: the worse the aim, the higher the hand."""
@@ -56,8 +58,13 @@ class Operator:
             height = min(funnel, max(TRAVEL_HEIGHT, goal[2] + 0.055) + 0.3 * max(miss - 0.06, 0.0))
             aim = np.array([goal[0], goal[1], min(height, max(self.position[2], TRAVEL_HEIGHT))])
             if miss > 0.04:  # rise clear of the other objects before travelling
-                aim[:2] = self.position[:2] + (aim - self.position)[:2] * np.clip((hand[2] - 0.06) / 0.05, 0, 1) ** 2
-            self.steer(aim, shake=float(np.clip(above / 0.05, 0.12, 1.0)) if hand[2] > 0.06 or miss < 0.04 else 0.2)
+                aim[:2] = (
+                    self.position[:2]
+                    + (aim - self.position)[:2] * np.clip((hand[2] - 0.06) / 0.05, 0, 1) ** 2
+                )
+            self.steer(
+                aim, shake=float(np.clip(above / 0.05, 0.12, 1.0)) if hand[2] > 0.06 or miss < 0.04 else 0.2
+            )
             yield
 
     def move(self, goal: Array, tolerance: float = 0.012, pace: float = 1.0) -> Steps:
@@ -73,7 +80,12 @@ class Operator:
             self.steer(at, shake=0.05)
             yield
             width = self.twin.gripper.reported_width
-            if closed and width < start - 0.005 and width - self.twin.width < 0.001 and self.twin.gripper.blocked:
+            if (
+                closed
+                and width < start - 0.005
+                and width - self.twin.width < 0.001
+                and self.twin.gripper.blocked
+            ):
                 return
             if not closed and width > min(start + 0.015, MAX_WIDTH - 0.002):
                 return

@@ -27,7 +27,9 @@ _BOX = mujoco.mjtGeom.mjGEOM_BOX
 def build_model(cell: Cell) -> mujoco.MjModel:
     spec = mujoco.MjSpec.from_file(str(Path(__file__).with_name("scene.xml")))
     hand = add_arm(spec, cell.arm)
-    for joint, stiffness, damping, torque in zip(cell.arm.joint_names, STIFFNESS, DAMPING, TORQUE, strict=True):
+    for joint, stiffness, damping, torque in zip(
+        cell.arm.joint_names, STIFFNESS, DAMPING, TORQUE, strict=True
+    ):
         _add_servo(spec, joint, stiffness, damping, torque)
     _add_hand(spec, hand, cell.arm.finger_names)
     _add_socket_walls(spec.body("socket"))
@@ -93,4 +95,7 @@ def _add_camera(spec: mujoco.MjSpec, parent: mujoco.MjsBody, role: str, optics: 
     fovy = math.degrees(2 * math.atan(optics.height / 2 / optics.focal_length))
     parent.add_camera(name=role, pos=position, quat=(w, x, y, z), fovy=fovy)
     buffer = spec.visual.global_
-    buffer.offwidth, buffer.offheight = max(buffer.offwidth, optics.width), max(buffer.offheight, optics.height)
+    buffer.offwidth, buffer.offheight = (
+        max(buffer.offwidth, optics.width),
+        max(buffer.offheight, optics.height),
+    )

@@ -71,10 +71,10 @@ def push(operator: Operator, name: str, pad: str) -> Steps:
     yield from operator.move(_at(operator.position, 0.09) - 0.025 * heading)
 
 
-def align(operator: Operator, name: str) -> Steps:
+def turn_sideways(operator: Operator, name: str) -> Steps:
     yield from grasp(operator, name)
     spot = operator.position.copy()
-    operator.yaw = 0.0
+    operator.yaw = float(np.copysign(np.pi / 2, operator.yaw))
     yield from operator.move(_at(spot, 0.045))
     yield from operator.move(spot, 0.005)
     yield from release(operator)
@@ -82,7 +82,9 @@ def align(operator: Operator, name: str) -> Steps:
 
 def open_drawer(operator: Operator) -> Steps:
     yield from grasp(operator, "drawer")
-    yield from operator.move(_at(operator.twin.position("cabinet"), _GRASP_HEIGHTS["drawer"], -0.17), 0.006, 0.6)
+    yield from operator.move(
+        _at(operator.twin.position("cabinet"), _GRASP_HEIGHTS["drawer"], -0.17), 0.006, 0.6
+    )
     yield from release(operator)
 
 

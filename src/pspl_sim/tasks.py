@@ -44,12 +44,21 @@ def _lift(instruction: str, name: str) -> Task:
 
 
 def _push(instruction: str, name: str, pad: str) -> Task:
-    return Task(instruction, partial(scripts.push, name=name, pad=pad), partial(checks.pushed, name=name, pad=pad), 15)
+    return Task(
+        instruction, partial(scripts.push, name=name, pad=pad), partial(checks.pushed, name=name, pad=pad), 15
+    )
 
 
-def _place(instruction: str, name: str, goal: str, level: float, tolerance: float, aim: float = 0.004) -> Task:
+def _place(
+    instruction: str, name: str, goal: str, level: float, tolerance: float, aim: float = 0.004
+) -> Task:
     script = partial(scripts.place, name=name, goal=goal, level=level, tolerance=aim)
-    return Task(instruction, script, partial(checks.placed, name=name, goal=goal, level=level, tolerance=tolerance), 20)
+    return Task(
+        instruction,
+        script,
+        partial(checks.placed, name=name, goal=goal, level=level, tolerance=tolerance),
+        20,
+    )
 
 
 PRETRAINING = {
@@ -61,9 +70,15 @@ PRETRAINING = {
     "push-green": _push("push the green cube onto the cyan pad", "green", "cyan_pad"),
     "green-to-tray": _place("put the green cube in the white tray", "green", "tray", 0.0, 0.035),
     "peg-to-pad": _place("stand the yellow peg on the black pad", "peg", "black_pad", 0.0, 0.025),
-    "cover-socket": _place("cover the purple socket with the blue cube", "blue", "socket", SOCKET_HEIGHT, 0.015),
+    "cover-socket": _place(
+        "cover the purple socket with the blue cube", "blue", "socket", SOCKET_HEIGHT, 0.015
+    ),
     "close-drawer": Task(
-        "close the drawer", scripts.close_drawer, partial(checks.drawer_within, low=-1, high=0.01), 15, (0.05, 0.08)
+        "close the drawer",
+        scripts.close_drawer,
+        partial(checks.drawer_within, low=-1, high=0.01),
+        15,
+        (0.05, 0.08),
     ),
 }
 
@@ -74,10 +89,17 @@ HELD_OUT = {
     "stack": _place("stack the red cube on the green cube", "red", "green", 0.04, 0.02),
     "insert": _place("insert the yellow peg into the purple socket", "peg", "socket", 0.0, 0.006, aim=0.003),
     "open-drawer": Task(
-        "open the drawer", scripts.open_drawer, partial(checks.drawer_within, low=0.06, high=1), 20, (0.0, 0.01)
+        "open the drawer",
+        scripts.open_drawer,
+        partial(checks.drawer_within, low=0.06, high=1),
+        20,
+        (0.0, 0.01),
     ),
     "turn-bar": Task(
-        "turn the orange bar to point forward", partial(scripts.align, name="bar"), partial(checks.aligned, name="bar"), 20
+        "turn the orange bar sideways",
+        partial(scripts.turn_sideways, name="bar"),
+        partial(checks.sideways, name="bar"),
+        20,
     ),
     "lift-blue": _lift("lift the blue cube", "blue"),
     "peg-to-tray": _place("stand the yellow peg in the white tray", "peg", "tray", 0.0, 0.035),

@@ -111,4 +111,6 @@ class Twin:
     def touched(self, name: str) -> bool:
         """Whether a finger is in contact with the object."""
         bodies = self.model.geom_bodyid[self.data.contact.geom]
-        return bool(((bodies == self.model.body(name).id).any(1) & np.isin(bodies, self._fingers).any(1)).any())
+        return bool(
+            ((bodies == self.model.body(name).id).any(1) & np.isin(bodies, self._fingers).any(1)).any()
+        )

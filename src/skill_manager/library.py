@@ -51,7 +51,9 @@ class Library:
             info, texts = BaseInfo.model_validate_json(file.metadata()["pspl"]), file.get_tensor("texts")
         for entry, text in zip(info.skills, texts, strict=True):
             weights = _store(folder, safetensors.numpy.save({"text": text}))
-            skill = Skill(**entry.model_dump(), version=1, strategy="pretrained", base=digest, weights=weights)
+            skill = Skill(
+                **entry.model_dump(), version=1, strategy="pretrained", base=digest, weights=weights
+            )
             _write_record(folder, skill)
         write_atomically(folder / _MANIFEST, Manifest(format=FORMAT, base=digest).model_dump_json().encode())
         return cls(folder)
@@ -90,7 +92,10 @@ class Library:
             raise PsplError(f"{text!r} is the instruction of {', '.join(s.name for s in matches)}: name one")
 
         def likeness(skill: Skill) -> float:
-            return max(difflib.SequenceMatcher(None, wanted, fold(t)).ratio() for t in (skill.name, skill.instruction))
+            return max(
+                difflib.SequenceMatcher(None, wanted, fold(t)).ratio()
+                for t in (skill.name, skill.instruction)
+            )
 
         nearest = ", ".join(skill.name for skill in sorted(skills, key=likeness, reverse=True)[:3])
         raise PsplError(f"unknown skill {text[:80]!r}; the nearest in this library are {nearest}")

@@ -26,7 +26,9 @@ class Loader:
     def policy(self, skill: Skill) -> Policy:
         """It sees only the components that its record lists, so nothing taught later can change it."""
         adapter = self.tensors(skill.weights)
-        components = [self.tensors(each) for each in (*skill.earlier_components, skill.own_components) if each]
+        components = [
+            self.tensors(each) for each in (*skill.earlier_components, skill.own_components) if each
+        ]
         return self._policy(skill_weights(self.base.weights, components, adapter), adapter["text"])
 
     def untaught(self, instruction: str) -> Policy:
@@ -34,4 +36,6 @@ class Loader:
         return self._policy({}, embed([instruction])[0])
 
     def _policy(self, changes: dict[str, Tensor], text: Tensor) -> Policy:
-        return Policy(self.base.network(changes, self.device), text, self.flow, self.base.info.signature.roles)
+        return Policy(
+            self.base.network(changes, self.device), text, self.flow, self.base.info.signature.roles
+        )

@@ -65,9 +65,14 @@ def pretrain(folder: Path, course: Course, device: torch.device, report: Report)
         for done, path in enumerate(paths, 1):
             episode = read_episode(path, config.image_size)
             signature.require(episode.info.signature, f"the cell of the episode {path}")
-            name, instruction = check_skill_name(episode.info.skill), check_instruction(episode.info.instruction)
+            name, instruction = (
+                check_skill_name(episode.info.skill),
+                check_instruction(episode.info.instruction),
+            )
             if instructions.setdefault(name, instruction) != instruction:
-                raise PsplError(f"{path} gives {name} the instruction {instruction!r}, not {instructions[name]!r}")
+                raise PsplError(
+                    f"{path} gives {name} the instruction {instruction!r}, not {instructions[name]!r}"
+                )
             counts[name] += 1
             yield episode, instruction
             report(Progress("reading episodes", done, len(paths)))
@@ -79,7 +84,10 @@ def pretrain(folder: Path, course: Course, device: torch.device, report: Report)
         network.load_state_dict(start.weights)
     else:
         _normalise(network, data)
-    skills = [PretrainedSkill(name=name, instruction=text, episodes=counts[name]) for name, text in instructions.items()]
+    skills = [
+        PretrainedSkill(name=name, instruction=text, episodes=counts[name])
+        for name, text in instructions.items()
+    ]
     distinct = list(dict.fromkeys(instructions.values()))
     texts = data.texts[[distinct.index(skill.instruction) for skill in skills]]
     info = BaseInfo(format=FORMAT, config=config, signature=signature, skills=skills)
@@ -96,7 +104,9 @@ def pretrain(folder: Path, course: Course, device: torch.device, report: Report)
 
 def _configure(course: Course, start: Base | None, device: torch.device) -> PolicyConfig:
     if start and start.info.config.preset != course.preset:
-        raise PsplError(f"the base to start from has the preset {start.info.config.preset}, not {course.preset}")
+        raise PsplError(
+            f"the base to start from has the preset {start.info.config.preset}, not {course.preset}"
+        )
     config = start.info.config if start else PRESETS[course.preset]
     raft = course.raft_weights or (device.type == "cuda" and not start)
     return config.model_copy(update={"flow": course.flow or ("raft" if raft else config.flow)})
@@ -105,16 +115,22 @@ def _configure(course: Course, start: Base | None, device: torch.device) -> Poli
 def _normalise(network: Network, data: Dataset) -> None:
     """Frozen with the base. The floors keep what never varied in pretraining usable by later skills."""
     network.proprio_mean.copy_(data.proprio.mean(0))
-    network.proprio_std.copy_(data.proprio.std(0).clamp(min=torch.tensor([0.03] * 3 + [0.2] * 6 + [0.02] + [0.3] * 7)))
+    network.proprio_std.copy_(
+        data.proprio.std(0).clamp(min=torch.tensor([0.03] * 3 + [0.2] * 6 + [0.02] + [0.3] * 7))
+    )
     network.text_mean.copy_(data.texts.mean(0))
     network.text_std.fill_(max(float((data.texts - network.text_mean).square().mean().sqrt()), 0.01))
 
 
-def _train(network: Network, data: Dataset, schedule: Schedule, checkpoint: Checkpoint, report: Report) -> None:
+def _train(
+    network: Network, data: Dataset, schedule: Schedule, checkpoint: Checkpoint, report: Report
+) -> None:
     strategy = Everything(network)
     checkpoint.restore(network, strategy.optimizers)
     saved = -float("inf")
-    for done, loss in enumerate(train(network, strategy, data, schedule, checkpoint.step), checkpoint.step + 1):
+    for done, loss in enumerate(
+        train(network, strategy, data, schedule, checkpoint.step), checkpoint.step + 1
+    ):
         if time.monotonic() - saved > CHECKPOINT_SECONDS:
             checkpoint.save(done, network, strategy.optimizers)
             saved = time.monotonic()

@@ -46,4 +46,6 @@ class Lesson:
         object.__setattr__(self, "instruction", check_instruction(self.instruction))
         check_schedule(self.steps, self.seed)
         if self.strategy not in get_args(StrategyName):
-            raise PsplError(f"unknown strategy {self.strategy!r}: choose {' or '.join(get_args(StrategyName))}")
+            raise PsplError(
+                f"unknown strategy {self.strategy!r}: choose {' or '.join(get_args(StrategyName))}"
+            )

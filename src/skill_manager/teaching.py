@@ -37,9 +37,13 @@ def teach(library: Library, lesson: Lesson, device: torch.device, report: Report
     data = build_dataset(episodes(), config, loader.flow, embed)
     earlier = _earlier_components(loader, lesson.name, data.texts[0])
     torch.manual_seed(lesson.seed)
-    network = base.network(skill_weights(base.weights, [loader.tensors(each) for each in earlier], {}), device)
+    network = base.network(
+        skill_weights(base.weights, [loader.tensors(each) for each in earlier], {}), device
+    )
     strategy = NewSkill(network, adapters=lesson.strategy == "adapters")
-    for done, loss in enumerate(train(network, strategy, data, Schedule(lesson.steps, BATCH_SIZE, lesson.seed)), 1):
+    for done, loss in enumerate(
+        train(network, strategy, data, Schedule(lesson.steps, BATCH_SIZE, lesson.seed)), 1
+    ):
         report(Progress("training", done, lesson.steps, loss))
     return Skill(
         name=lesson.name,

@@ -1,0 +1,95 @@
+"""What the nodes share: replies that carry errors, and waiting without blocking the executor."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.node import Node
+from rclpy.task import Future
+
+from pspl_data.errors import PsplError
+from pspl_robot.cell import Cell
+
+POLL_PERIOD = 0.02
+CALL_TIMEOUT = 3.0
+
+Handler = Callable[..., Awaitable[None] | None]
+"""Takes a request and fills in the reply. It refuses by raising `PsplError`."""
+
+
+class PsplNode(Node):
+    def __init__(self, name: str, cell: Cell) -> None:
+        super().__init__(name, namespace=cell.namespace, start_parameter_services=False)
+        self.cell = cell
+        self.waiting = ReentrantCallbackGroup()  # for callbacks that await
+
+    def close(self) -> None:
+        """The process is about to end."""
+
+    def now(self) -> float:
+        return self.get_clock().now().nanoseconds / 1e9
+
+    def serve(self, kind: Any, name: str, handler: Handler) -> None:
+        async def callback(request: Any, response: Any) -> Any:
+            return await _answer(handler, request, response)
+
+        self.create_service(kind, name, callback, callback_group=self.waiting)
+
+    def serve_action(self, kind: Any, name: str, handler: Handler) -> None:
+        """The handler also gets the goal handle, for feedback and cancellation."""
+
+        async def execute(goal: Any) -> Any:
+            result = await _answer(handler, goal.request, kind.Result(), goal)
+            (goal.succeed if result.success else goal.canceled if goal.is_cancel_requested else goal.abort)()
+            return result
+
+        self.add_action_server(kind, name, execute)
+
+    def add_action_server(self, kind: Any, name: str, execute: Callable[[Any], Awaitable[Any]]) -> None:
+        ActionServer(
+            self,
+            kind,
+            name,
+            execute,
+            callback_group=self.waiting,
+            cancel_callback=lambda _: CancelResponse.ACCEPT,
+        )
+
+    async def until(self, condition: Callable[[], Any], timeout: float = float("inf")) -> bool:
+        """Let other callbacks run until `condition` holds. False if `timeout` seconds pass first."""
+        future, deadline = Future(executor=self.executor), self.now() + timeout
+
+        def poll() -> None:
+            if not future.done() and ((held := bool(condition())) or self.now() >= deadline):
+                future.set_result(held)
+
+        timer = self.create_timer(POLL_PERIOD, poll, self.waiting)
+        try:
+            return bool(await future)
+        finally:
+            self.destroy_timer(timer)
+
+    async def sleep(self, seconds: float) -> None:
+        await self.until(lambda: False, seconds)
+
+    async def call(self, client: Any, request: Any) -> Any:
+        """The reply of another PSPL node; its refusal is raised."""
+        future = client.call_async(request)
+        if not await self.until(future.done, CALL_TIMEOUT):
+            client.remove_pending_request(future)
+            raise PsplError(f"the service {client.srv_name} does not answer")
+        if not future.result().success:
+            raise PsplError(future.result().message)
+        return future.result()
+
+
+async def _answer(handler: Handler, request: Any, reply: Any, *rest: Any) -> Any:
+    try:
+        if inspect.isawaitable(pending := handler(request, reply, *rest)):
+            await pending
+        reply.success = True
+    except (PsplError, OSError) as error:
+        reply.success, reply.message = False, str(error)
+    return reply

@@ -1,0 +1,60 @@
+"""What only a twin can do: lay out a scene, demonstrate its task, and judge the result."""
+
+from typing import Any
+
+from pspl_interfaces.srv import Demonstrate, JudgeTask, ResetScene
+
+from pspl_data.actions import PERIOD
+from pspl_data.errors import PsplError
+from pspl_robot.kinematics import Kinematics
+from pspl_robot.motion import OPERATOR
+from pspl_ros.motion_link import MotionLink
+from pspl_ros.node import PsplNode
+from pspl_sim.tasks import HOLD, Task, get_task
+from pspl_sim.twin import Twin
+
+_SETTLE = 0.3
+"""Seconds for the last trajectory to arrive before a reset, and for the new state to spread after it."""
+
+
+class SceneServer:
+    def __init__(self, node: PsplNode, twin: Twin) -> None:
+        self._node, self._twin = node, twin
+        self._link, self._kinematics = MotionLink(node), Kinematics(node.cell)
+        self._scene: tuple[Task, int] | None = None
+        node.serve(ResetScene, "twin/reset", self._reset)
+        node.serve(Demonstrate, "twin/demonstrate", self._demonstrate)
+        node.serve(JudgeTask, "twin/judge", self._judge)
+
+    async def _reset(self, request: Any, reply: Any) -> None:
+        task = get_task(request.task)
+        await self._node.sleep(_SETTLE)
+        if self._link.status.source:
+            raise PsplError(f"the {self._link.status.source} has the arm: call stop first")
+        self._twin.gripper.stop()
+        self._twin.reset(request.seed, task.drawer, self._node.now())
+        self._scene = task, request.seed
+        await self._node.sleep(_SETTLE)
+
+    async def _demonstrate(self, request: Any, reply: Any) -> None:
+        task, seed = self._current()
+        async with self._link.holding(OPERATOR):
+            start = self._node.now()
+            chunks = task.demonstrate(self._twin, self._kinematics.forward(self._twin.joints), seed)
+            for step, chunk in enumerate(chunks, 1):
+                if step * PERIOD > task.time_limit:
+                    raise PsplError("the demonstrator ran out of time")
+                if reason := self._link.lost():
+                    raise PsplError(reason)
+                self._link.send(chunk)
+                await self._node.sleep(start + step * PERIOD - self._node.now() - 0.01)
+
+    async def _judge(self, request: Any, reply: Any) -> None:
+        task, _ = self._current()
+        if await self._node.until(lambda: not task.check(self._twin), HOLD):
+            raise PsplError(f"not done: {task.instruction}")
+
+    def _current(self) -> tuple[Task, int]:
+        if self._scene is None:
+            raise PsplError("the twin has no task: call twin/reset first")
+        return self._scene

@@ -1,0 +1,82 @@
+"""`pspl eval`."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from tyro.conf import Positional, arg
+
+from pspl_cli.command import Command, Device, bar, check_episodes, require_ros
+from pspl_data.errors import PsplError
+from pspl_robot.cell import load_cell
+from skill_manager.library import UNTAUGHT, Library
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(Command):
+    """Measure a skill's success on the twin, in scenes that no demonstration has."""
+
+    name: Annotated[Positional[str], arg(metavar="NAME")]
+    """A skill's name or instruction; or `base`, to give the untaught base the task's instruction."""
+    task: str
+    """One of `pspl sim tasks`."""
+    library: Path
+    """The library's folder."""
+    episodes: int = 50
+    """How many rollouts."""
+    seed: int = 0
+    """Chooses the scenes."""
+    ros: bool = False
+    """Run through the node graph in real time, not in this process."""
+    cell: str = "sim"
+    """sim, or the file of a simulated cell."""
+    device: Device = "auto"
+    """auto takes a GPU if there is one."""
+
+    def run(self) -> None:
+        from pspl_sim.tasks import get_task, scene_seed
+
+        check_episodes(self.episodes)
+        get_task(self.task)
+        library, cell = Library(self.library), load_cell(self.cell)
+        if not cell.simulated:
+            raise PsplError("only a simulated cell can be evaluated: a real one has no success check")
+        library.info.signature.require(cell.signature, f"the cell {self.cell}")
+        name = UNTAUGHT if self.name == UNTAUGHT and not self.ros else library.find(self.name).name
+        seeds = [scene_seed("evaluation", self.seed, index) for index in range(self.episodes)]
+        result = self._through_ros(name, seeds) if self.ros else self._in_process(library, name, seeds)
+        self.show(
+            {"name": name, "task": self.task, "seed": self.seed, "ros": self.ros} | result,
+            f"{name} on {self.task}: {result['success_rate']:.0%} of {self.episodes} rollouts succeeded, "
+            f"and {result['finished_rate']:.0%} ended by themselves",
+        )
+
+    def _in_process(self, library: Library, name: str, seeds: list[int]) -> dict[str, Any]:
+        from pspl_bench.rollouts import roll_out, summarise
+        from pspl_policy.device import choose_device
+        from pspl_sim.environment import Environment
+        from pspl_sim.tasks import get_task
+        from skill_manager.loading import Loader
+
+        loader, task = Loader(library, choose_device(self.device)), get_task(self.task)
+        policy = loader.untaught(task.instruction) if name == UNTAUGHT else loader.policy(library.find(name))
+        environment = Environment(load_cell(self.cell))
+        return summarise(
+            roll_out(environment, policy, task, seed) for seed in bar("rollouts", len(seeds), seeds)
+        )
+
+    def _through_ros(self, name: str, seeds: list[int]) -> dict[str, Any]:
+        require_ros()
+        from pspl_bench.rollouts import summarise
+        from pspl_ros.client import connected
+        from pspl_ros.graph import GraphConfig
+        from pspl_ros.rollouts import roll_out
+
+        with (
+            tempfile.TemporaryDirectory() as episodes,
+            connected(GraphConfig(self.cell, self.library, Path(episodes), self.device)) as client,
+        ):
+            return summarise(
+                roll_out(client, name, self.task, seed) for seed in bar("rollouts", len(seeds), seeds)
+            )

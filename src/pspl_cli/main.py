@@ -1,0 +1,55 @@
+"""Teach a Franka arm new skills, without changing the ones it has."""
+
+import contextlib
+import os
+import signal
+import sys
+from typing import Annotated, Any
+
+import tyro
+from tyro.conf import subcommand
+
+from pspl_cli.command import Command, say
+from pspl_cli.demo import Demo
+from pspl_cli.evaluate import Evaluate
+from pspl_cli.library import Init, ListSkills
+from pspl_cli.sim import ListTasks, RebuildBase, Record
+from pspl_cli.train import Pretrain, Teach
+from pspl_cli.up import Up
+from pspl_data.errors import PsplError
+
+_Sim = (
+    Annotated[Record, subcommand("record")]
+    | Annotated[ListTasks, subcommand("tasks")]
+    | Annotated[RebuildBase, subcommand("base")]
+)
+_Skills = Annotated[ListSkills, subcommand("list")] | Annotated[None, tyro.conf.Suppress]
+_COMMANDS: Any = (
+    Annotated[Demo, subcommand("demo")]
+    | Annotated[Up, subcommand("up")]
+    | Annotated[Init, subcommand("init")]
+    | Annotated[_Sim, subcommand("sim", description="The twin's tasks and scripted demonstrations.")]
+    | Annotated[Pretrain, subcommand("pretrain")]
+    | Annotated[Teach, subcommand("teach")]
+    | Annotated[Evaluate, subcommand("eval")]
+    | Annotated[_Skills, subcommand("skills", description="The skills of a library.")]
+)
+
+
+def main() -> None:
+    command: Command = tyro.cli(
+        _COMMANDS, prog="pspl", description=__doc__, config=(tyro.conf.FlagCreatePairsOff,)
+    )
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that nodes are shut down
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # only `Command.show` writes to standard output
+            command.run()
+    except (PsplError, OSError) as error:
+        command.show({"error": str(error)})
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        command.show({"error": "interrupted"})
+        say("interrupted")
+        sys.exit(130)
