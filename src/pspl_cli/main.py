@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import tyro
 from tyro.conf import subcommand
 
+from pspl_cli.calibrate import PrintBoard, Solve
 from pspl_cli.command import Command, say
 from pspl_cli.demo import Demo
 from pspl_cli.evaluate import Evaluate
@@ -24,6 +25,7 @@ _Sim = (
     | Annotated[RebuildBase, subcommand("base")]
 )
 _Skills = Annotated[ListSkills, subcommand("list")] | Annotated[None, tyro.conf.Suppress]
+_Calibrate = Annotated[PrintBoard, subcommand("board")] | Annotated[Solve, subcommand("solve")]
 _COMMANDS: Any = (
     Annotated[Demo, subcommand("demo")]
     | Annotated[Up, subcommand("up")]
@@ -33,6 +35,7 @@ _COMMANDS: Any = (
     | Annotated[Teach, subcommand("teach")]
     | Annotated[Evaluate, subcommand("eval")]
     | Annotated[_Skills, subcommand("skills", description="The skills of a library.")]
+    | Annotated[_Calibrate, subcommand("calibrate", description="Where the cameras are.")]
 )
 
 

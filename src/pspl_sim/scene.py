@@ -1,6 +1,7 @@
 """The twin's MuJoCo model: the table, the arm with the driver's gains, the hand and the cameras."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import mujoco
@@ -24,7 +25,8 @@ SOCKET_HEIGHT = 0.022
 _BOX = mujoco.mjtGeom.mjGEOM_BOX
 
 
-def build_model(cell: Cell) -> mujoco.MjModel:
+def build_model(cell: Cell, extend: Callable[[mujoco.MjSpec], None] | None = None) -> mujoco.MjModel:
+    """`extend` may add to the scene before it is compiled."""
     spec = mujoco.MjSpec.from_file(str(Path(__file__).with_name("scene.xml")))
     hand = add_arm(spec, cell.arm)
     for joint, stiffness, damping, torque in zip(
@@ -37,6 +39,8 @@ def build_model(cell: Cell) -> mujoco.MjModel:
         if camera.calibration is None:
             raise ValueError(f"the camera {role} has no calibration")
         _add_camera(spec, hand if camera.mount == "wrist" else spec.worldbody, role, camera.calibration)
+    if extend:
+        extend(spec)
     return spec.compile()
 
 

@@ -1,6 +1,7 @@
 """The simulated cell's physics, behind the operations that the real drivers offer."""
 
 import math
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
@@ -21,11 +22,11 @@ HOME_SCATTER = 0.04
 
 
 class Twin:
-    def __init__(self, cell: Cell) -> None:
+    def __init__(self, cell: Cell, extend: Callable[[mujoco.MjSpec], None] | None = None) -> None:
         if not cell.simulated:
             raise PsplError("the twin needs a simulated cell")
         self.cell = cell
-        self.model = build_model(cell)
+        self.model = build_model(cell, extend)
         self.data = mujoco.MjData(self.model)
         names = cell.arm.joint_names + cell.arm.finger_names
         self._positions = np.array([self.model.joint(name).qposadr[0] for name in names])

@@ -1,0 +1,1 @@
+"""Where a camera is, from views of a ChArUco board. See calibration/README.md."""
