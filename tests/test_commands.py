@@ -19,6 +19,8 @@ COMMANDS = [
     "teach",
     "eval",
     "skills list",
+    "calibrate board",
+    "calibrate solve",
 ]
 
 
@@ -65,7 +67,9 @@ def test_teaching_adds_a_skill_and_changes_no_other(pspl, demonstrations, tmp_pa
     }
 
 
-def test_bad_input_is_named_and_leaves_the_library_untouched(refused, demonstrations, library, tmp_path):
+def test_bad_input_is_named_and_leaves_the_library_untouched(
+    pspl, refused, demonstrations, library, tmp_path
+):
     before, empty, damaged = contents(library), tmp_path / "empty", tmp_path / "damaged"
     empty.mkdir()
     shutil.copytree(demonstrations, damaged)
@@ -78,6 +82,9 @@ def test_bad_input_is_named_and_leaves_the_library_untouched(refused, demonstrat
     assert "no episodes" in teach(data=empty)
     assert "no episodes" in teach(data=tmp_path / "absent")
     assert f"{victim.name} is damaged" in teach(data=damaged)
+    pspl("sim", "record", "reach-socket", "--episodes", 1, "--out", tmp_path / "mixed")
+    shutil.copy(min(demonstrations.iterdir()), tmp_path / "mixed")
+    assert "episodes of reach and reach-socket" in teach(data=tmp_path / "mixed")
     assert "not a valid skill name" in teach(name="../x")
     assert "instruction is empty" in teach(instruction=" ")
     assert "unknown skill 'stack'" in refused("eval", "stack", "--task", "stack", "--library", library)

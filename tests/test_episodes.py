@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -75,6 +77,15 @@ def test_an_unfinished_episode_is_not_found(cell, tmp_path):
     write(tmp_path / "a.mcap", cell)[0].set_aside()
     with pytest.raises(PsplError, match="no episodes"):
         find_episodes([tmp_path])
+
+
+def test_a_jump_during_a_gap_is_refused_but_a_pause_is_not(cell, tmp_path):
+    writer, steps = write(tmp_path / "a.mcap", cell)
+    last, target, closed = steps[-1]
+    writer.add(replace(last, stamp=last.stamp + 5), target, closed)
+    with pytest.raises(PsplError, match="during a gap"):
+        writer.add(replace(last, stamp=last.stamp + 6, base_T_hand=last.base_T_hand + 0.1), target, closed)
+    writer.discard()
 
 
 def test_foreign_and_newer_files_are_told_apart(cell, tmp_path, monkeypatch):

@@ -38,7 +38,11 @@ print(*(skill.name for skill in future.result().skills))
 
 def watch_joints(client):
     states = []
-    client.node.create_subscription(JointState, topics.JOINT_STATES, states.append, topics.LATEST)
+
+    def keep(message):
+        states.append(message)
+
+    client.node.create_subscription(JointState, topics.JOINT_STATES, keep, topics.LATEST)
     assert client.spin_until(lambda: states, 10)
     return states
 
@@ -116,6 +120,20 @@ class TestOneGraph:
         assert outcome.status == (GoalStatus.STATUS_ABORTED if how == "stop" else GoalStatus.STATUS_CANCELED)
         assert how in outcome.result.message
         assert comes_to_rest(client, states)
+
+    def test_stop_also_stops_closing_fingers(self, client):
+        widths = []
+        client.node.create_subscription(
+            JointState, "franka_gripper/joint_states", lambda m: widths.append(sum(m.position)), topics.LATEST
+        )
+        client.require("twin/reset", task="push", seed=0)
+        service = client.services["twin/demonstrate"]
+        reply = service.call_async(service.srv_type.Request())
+        assert client.spin_until(lambda: widths and widths[-1] < 0.078, 10)
+        client.require("stop")
+        assert "stop" in client.wait(reply).message
+        client.spin_until(lambda: False, 1.5)
+        assert widths[-1] > 0.03
 
     def test_bad_requests_are_answered_with_their_cause(self, client, tmp_path):
         (tmp_path / "junk.mcap").write_bytes(b"junk")

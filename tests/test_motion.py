@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from pspl_data.actions import Chunk
 from pspl_data.errors import PsplError
 from pspl_robot.kinematics import Kinematics
-from pspl_robot.motion import MAX_LEAD, OPERATOR, POLICY, TICK, ArmState, Motion
+from pspl_robot.motion import MAX_IK_MISS, MAX_JOINT_LEAD, MAX_LEAD, OPERATOR, POLICY, TICK, ArmState, Motion
 from pspl_robot.trajectory import JERK
 from pspl_sim.controller import TrajectoryController
 
@@ -72,7 +72,7 @@ def test_forward_kinematics_match_the_dh_table(cell, seed):
 @given(st.integers(0, 2**32), st.sampled_from(["fr3", "panda"]))
 def test_wild_actions_break_no_limit_and_always_end_at_rest(cell, seed, robot):
     cell, rng = cell.model_copy(update={"robot": robot}), np.random.default_rng(seed)
-    rig, arm = Rig(cell), cell.arm
+    rig, arm, hand = Rig(cell), cell.arm, Kinematics(cell).forward
     for _ in range(8):
         quat = rng.normal(size=4)
         pose = np.append(rng.uniform(-2, 2, 3), quat / np.linalg.norm(quat))
@@ -90,6 +90,8 @@ def test_wild_actions_break_no_limit_and_always_end_at_rest(cell, seed, robot):
             assert not velocity[-1].any()
             assert command.trajectory.times[-1] < 1.0
             target = rig.motion.base_T_target[:3]
+            if np.abs(position[-1] - joints).max() < MAX_JOINT_LEAD - 1e-6:
+                assert np.linalg.norm(hand(position[-1])[:3] - target) < MAX_IK_MISS
             assert np.linalg.norm(target - before[:3]) <= cell.max_speed * TICK + 1e-9
             assert (target >= np.array(cell.workspace_low) - 1e-9).all()
             assert (target <= np.array(cell.workspace_high) + 1e-9).all()
@@ -122,7 +124,7 @@ def test_a_halt_brakes_once_and_ignores_later_chunks(cell):
     rig.ask([0, 0.3, 0], closed=True)
     rig.run(0.4)
     rig.motion.halt("stop")
-    rig.motion.gripper_done()
+    rig.motion.gripper_done(True)
     rig.ask([0, -0.3, 0])
     brake, *rest = rig.run(1.0)
     assert brake.trajectory.times[-1] < 0.35
@@ -159,8 +161,49 @@ def test_the_gripper_gets_transitions_only_one_at_a_time(cell):
         return [command.close_gripper for command in rig.run(0.2) if command.close_gripper is not None]
 
     assert [sent(False), sent(True), sent(True), sent(False)] == [[], [True], [], []]
-    rig.motion.gripper_done()
+    rig.motion.gripper_done(True)
     assert sent(False) == [False]
+
+
+def test_a_silent_or_failing_gripper_ends_the_run(cell):
+    silent, failing = Rig(cell), Rig(cell)
+    for rig in (silent, failing):
+        rig.ask([0, 0, 0], closed=True, steps=50)
+    silent.run(4.5)
+    assert "does not answer" in silent.motion.reason
+    with pytest.raises(PsplError, match="does not answer"):
+        silent.motion.engage(POLICY, silent.now, silent.state)
+    failing.run(0.1)
+    failing.motion.gripper_done(False)
+    assert "gripper failed" in failing.motion.reason
+
+
+@pytest.mark.parametrize("close", [False, True])
+def test_half_open_fingers_wait_for_a_request_and_then_obey_it(cell, close):
+    rig = Rig(cell, source=None)
+    rig.lease = rig.motion.engage(POLICY, 0.0, ArmState(0.0, rig.joints, 0.06))
+    assert all(command.close_gripper is None for command in rig.run(0.2))
+    rig.ask([0, 0, 0], close)
+    assert rig.run(TICK)[0].close_gripper is close
+
+
+def test_a_stop_also_refuses_requests_that_were_on_their_way(cell):
+    rig = Rig(cell, source=None)
+    rig.motion.stop(rig.now)
+    rig.run(0.5)
+    with pytest.raises(PsplError, match="stop was called"):
+        rig.motion.engage(POLICY, rig.now, rig.state, request_age=0.6)
+    assert rig.motion.engage(POLICY, rig.now, rig.state, request_age=0.1) == 1
+
+
+def test_holding_still_in_an_odd_posture_moves_no_joint(cell):
+    odd = cell.model_copy(update={"workspace_low": (-1, -1, 0), "workspace_high": (1, 1, 1)})
+    rig, posture = Rig(odd, source=None), np.array([1.2, -0.8, -1.2, -2.2, -0.8, 1.9, 0.9])
+    rig.joints, rig.start = posture, Kinematics(odd).forward(posture)
+    rig.lease = rig.motion.engage(OPERATOR, 0.0, rig.state)
+    rig.ask([0, 0, 0])
+    rig.run(1.0)
+    assert np.allclose(rig.joints, posture, atol=1e-5)
 
 
 def test_an_arm_outside_the_workspace_is_not_dragged_in(cell):
@@ -168,7 +211,9 @@ def test_an_arm_outside_the_workspace_is_not_dragged_in(cell):
         Rig(cell.model_copy(update={"workspace_high": (0.74, 0.36, 0.1)}))
 
 
-@pytest.mark.parametrize("pose", [[np.nan, 0, 0, 0, 0, 0, 1], [0, 0, 0, 0, 0, 0, 0]])
+@pytest.mark.parametrize(
+    "pose", [[np.nan, 0, 0, 0, 0, 0, 1], [0, 0, 0, 0, 0, 0, 0], [1e308, 0, 0, 0, 0, 0, 1]]
+)
 def test_malformed_chunks_are_refused(pose):
     with pytest.raises(PsplError):
         Chunk(0.0, np.array([pose], float), np.array([False]))

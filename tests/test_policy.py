@@ -86,7 +86,7 @@ def test_training_flow_looks_only_backward(episode, data):
 def test_teaching_leaves_the_base_and_its_components_alone(data, adapters):
     network = Network(SMALL, 2, 8).requires_grad_(False)
     before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    strategy = NewSkill(network, adapters)
+    strategy = NewSkill(network, data.texts[0], adapters)
     list(train(network, strategy, data, Schedule(3, 8, 0)))
     assert all(torch.equal(before[name], tensor) for name, tensor in network.state_dict().items())
     weights = strategy.weights()

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from pspl_cli.command import Command, Device, require_ros, table
+from pspl_data.errors import PsplError
 from skill_manager.requests import TEACHING_STEPS, check_schedule
 
 
@@ -52,3 +53,7 @@ class Demo(Command):
             f"The table's rollouts ran in-process. The whole demo took {result['seconds']} s.",
             f"Before and after: {result['gif']}",
         )
+        if not result["old_skills_unchanged"]:
+            raise PsplError("teaching changed an old skill's actions")
+        if not any(runs):
+            raise PsplError("stack failed every run through ROS")

@@ -43,5 +43,5 @@ def show_new(command: Command, library: Library) -> None:
             "flow": config.flow,
             "skills": names,
         },
-        f"{library.folder} holds a {config.preset} base, {config.flow} flow and the skills {', '.join(names)}",
+        f"{library.folder} has a {config.preset} base, {config.flow} flow and the skills {', '.join(names)}",
     )

@@ -25,7 +25,7 @@ class Pretrain(Command):
     """A new or empty folder."""
     preset: Preset = "small"
     """small is for a CPU, lab for a GPU."""
-    steps: int = 20_000
+    steps: int = 12_000
     """Optimiser steps."""
     batch_size: int = 128
     """Samples in each step."""

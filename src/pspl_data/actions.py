@@ -11,6 +11,7 @@ PERIOD = 0.1
 """Seconds between observations, and between the actions of a chunk."""
 
 MAX_CHUNK_SECONDS = 5.0
+MAX_REACH = 10.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Chunk:
             raise PsplError("a chunk needs at least one pose, and one gripper state for each")
         if not (np.isfinite(self.base_T_hand).all() and np.isfinite(self.stamp)):
             raise PsplError("a chunk holds a value that is not finite")
+        if np.abs(self.base_T_hand).max() > MAX_REACH:
+            raise PsplError(f"a chunk holds a position beyond {MAX_REACH:g} m")
         if np.abs(np.linalg.norm(self.base_T_hand[:, 3:], axis=1) - 1).max() > 1e-3:
             raise PsplError("a chunk holds a quaternion that is not of unit length")
         if not 0 < self.period * count <= MAX_CHUNK_SECONDS:

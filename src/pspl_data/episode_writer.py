@@ -1,5 +1,6 @@
 """Writing an episode, one step at a time."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,13 @@ import numpy as np
 from mcap.writer import CompressionType, Writer
 
 from pspl_data import episode_format as fmt
+from pspl_data.errors import PsplError
 from pspl_data.files import publish
 from pspl_data.observation import Snapshot, policy_image
 from pspl_data.poses import Array
+
+MAX_GAP, MAX_JUMP = 0.35, 0.02
+"""A longer pause (s) in which the hand moved further (m) would teach a jump that never happened."""
 
 _JOINT_NAMES = [*(f"joint{number}" for number in range(1, 8)), "gripper_width"]
 
@@ -21,6 +26,7 @@ class EpisodeWriter:
     def __init__(self, path: Path, info: fmt.EpisodeInfo) -> None:
         self.path = path
         self.steps = 0
+        self._last: Snapshot | None = None
         self._image_size = info.image_size
         self._partial = path.with_name(path.name + ".partial")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -33,6 +39,12 @@ class EpisodeWriter:
 
     def add(self, snapshot: Snapshot, base_T_target: Array, gripper_closed: bool) -> None:
         """Store what the sensors gave, and the action that was being executed at that moment."""
+        last, self._last = self._last or snapshot, snapshot
+        gap, jump = snapshot.stamp - last.stamp, math.dist(snapshot.base_T_hand[:3], last.base_T_hand[:3])
+        if gap > MAX_GAP and jump > MAX_JUMP:
+            raise PsplError(
+                f"the hand moved {100 * jump:.0f} cm during a gap of {gap:.1f} s in the recording"
+            )
         now = round(snapshot.stamp * 1e9)
         for role, frame in snapshot.frames.items():
             small = policy_image(frame, self._image_size)

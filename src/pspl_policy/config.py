@@ -22,6 +22,7 @@ class PolicyConfig(Strict):
     shared_components: int
     prompt_length: int  # half for keys, half for values
     query_size: int = 64
+    colour_keypoints: int = 4
     horizon: int = 8
     actions_per_token: int = 4
     denoising_steps: int = 2

@@ -11,7 +11,7 @@ PURE_NOISE_SHARE = 0.4
 """Of training samples. They make the network read the observation, not just tidy its noisy input."""
 
 FIRST_ANGLE = 0.2
-"""Sampling starts a little way in. Told that its input is pure noise, the network picks the same route always."""
+"""Sampling starts a little way in: told that its input is pure noise, the network keeps to one route."""
 
 
 def corrupt(clean: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:

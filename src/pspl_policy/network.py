@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pspl_data.observation import PROPRIO_SIZE
+from pspl_policy.colours import ColourKeypoints
 from pspl_policy.config import PolicyConfig
 from pspl_policy.flow import GRID
 from pspl_policy.prompts import MotionAwareQuery, PromptPool
@@ -54,10 +55,13 @@ class Network(nn.Module):
             self.register_buffer(f"{name}_std", torch.ones(size))
         self.text = nn.Linear(TEXT_SIZE, width)
         self.vision = Keypoints(config, cameras, download)
+        self.colours = ColourKeypoints(config)
         self.flow_size = cameras * 2 * GRID * GRID
         self.query = MotionAwareQuery(config, self.flow_size)
         self.prompts = PromptPool(config, components)
-        self.cameras = nn.ModuleList(nn.Linear(self.vision.size, width) for _ in range(cameras))
+        self.cameras = nn.ModuleList(
+            nn.Linear(self.vision.size + self.colours.size, width) for _ in range(cameras)
+        )
         self.proprio = nn.Linear(PROPRIO_SIZE, width)
         self.fuse = nn.Sequential(
             nn.Linear((cameras + 1) * width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
@@ -69,9 +73,12 @@ class Network(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.clean = nn.Linear(width, token_size)
 
+    def embed_text(self, clip: Tensor) -> Tensor:
+        return self.text((clip - self.text_mean) / self.text_std)
+
     def encode(self, inputs: Inputs) -> Context:
-        text = self.text((inputs.text - self.text_mean) / self.text_std)
-        keypoints = self.vision(inputs.images, text)
+        text = self.embed_text(inputs.text)
+        keypoints = torch.cat([self.vision(inputs.images, text), self.colours(inputs.images, text)], dim=-1)
         tokens = [embed(keypoints[:, index]) for index, embed in enumerate(self.cameras)]
         tokens.append(self.proprio((inputs.proprio - self.proprio_mean) / self.proprio_std) + text)
         summary = self.fuse(torch.cat(tokens, dim=-1))

@@ -7,6 +7,9 @@ from torch import Tensor, nn
 
 from pspl_policy.config import PolicyConfig
 
+SHARPNESS = 10.0
+"""Heatmaps are cosines times this. Unbounded, they collapse onto one cell: coarse, and hard to retarget."""
+
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -44,7 +47,6 @@ class Keypoints(nn.Module):
             nn.Conv2d(channels, channels, 3, padding=1),
             nn.ReLU(inplace=True),
             nn.Conv2d(channels, channels, 3, padding=1),
-            nn.ReLU(inplace=True),
         )
         for layer in self.stem:
             if isinstance(layer, nn.Conv2d):
@@ -63,8 +65,10 @@ class Keypoints(nn.Module):
         _, channels, height, width = features.shape
         asked = self.text_filters(text).view(batch, cameras, -1, channels)
         filters = torch.cat([self.fixed_filters.expand(batch, -1, -1, -1).to(asked.dtype), asked], dim=2)
+        filters = SHARPNESS * nn.functional.normalize(filters.flatten(0, 1), dim=-1)
         pixels = features.permute(0, 2, 3, 1).flatten(1, 2)  # keeps the gradient channels-last too
-        heat = (pixels @ filters.flatten(0, 1).mT).mT.contiguous().float()
+        pixels = nn.functional.layer_norm(pixels, (channels,))
+        heat = (pixels @ (filters / channels**0.5).mT).mT.contiguous().float()
         with torch.autocast(images.device.type, enabled=False):  # bf16 would round positions to 1/100 image
             rows, columns = (torch.linspace(-2, 2, side, device=heat.device) for side in (height, width))
             attention = heat.softmax(-1)

@@ -1,5 +1,6 @@
 """The cell file: one robot with its cameras and limits. See docs/cells.md."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,11 +20,17 @@ _ROS_NAME = r"[A-Za-z][A-Za-z0-9_]*(/[A-Za-z][A-Za-z0-9_]*)*"
 class Calibration(Strict):
     """A pinhole camera. The pose is that of its optical frame, in the base or the hand frame."""
 
-    width: PositiveInt
-    height: PositiveInt
+    width: PositiveInt = Field(le=4096)
+    height: PositiveInt = Field(le=4096)
     focal_length: PositiveFloat  # pixels
     position: Vector
     orientation: tuple[float, float, float, float]
+
+    @model_validator(mode="after")
+    def _unit_quaternion(self) -> "Calibration":
+        if abs(math.hypot(*self.orientation) - 1) > 0.01:
+            raise ValueError("orientation must be a quaternion of unit length")
+        return self
 
 
 class Camera(CameraKind):
@@ -79,8 +86,8 @@ def load_cell(source: str) -> Cell:
         raise PsplError(f"the cell file {path} is larger than {MAX_FILE_BYTES} bytes")
     try:
         return Cell.model_validate(YAML(typ="safe", pure=True).load(path.read_bytes()))
-    except YAMLError as error:
-        raise PsplError(f"the cell file {path} is not valid YAML: {error}") from error
     except ValidationError as error:
         faults = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'cell'}: {e['msg']}" for e in error.errors())
         raise PsplError(f"the cell file {path} is invalid: {faults}") from error
+    except (YAMLError, ValueError, RecursionError) as error:
+        raise PsplError(f"the cell file {path} is not valid YAML: {error}") from error

@@ -1,4 +1,4 @@
-"""How the motion node asks the Franka hand to open and close."""
+"""Commanding the Franka hand, which is slow, never preempts, and stalls when told to grasp twice."""
 
 from pspl_robot.robots import MAX_WIDTH
 
@@ -7,3 +7,34 @@ SPEED = 0.1
 
 OUTER_TOLERANCE = MAX_WIDTH
 """A grasp aims at width 0 and succeeds at any width, since the object's size is unknown."""
+
+MAX_WAIT = 4.0
+"""Seconds for the driver to answer. An obstructed hand can hang for over a minute."""
+
+
+class Grip:
+    """Lets transitions through, one at a time."""
+
+    def __init__(self) -> None:
+        self.closed: bool | None = None  # as last commanded; None if the fingers may be anywhere
+        self._sent_at: float | None = None
+
+    def observe(self, width: float) -> None:
+        """Take account of whatever was done to the fingers between engagements."""
+        if self._sent_at is None:
+            self.closed = False if width > MAX_WIDTH - 0.002 else self.closed or None
+
+    def transition(self, now: float, close: bool) -> bool | None:
+        """The command to send for a source that wants `close`, if any."""
+        if self._sent_at is not None or close == self.closed:
+            return None
+        self._sent_at, self.closed = now, close
+        return close
+
+    def answered(self, success: bool) -> None:
+        self._sent_at = None
+        if not success:
+            self.closed = None
+
+    def overdue(self, now: float) -> bool:
+        return self._sent_at is not None and now - self._sent_at > MAX_WAIT

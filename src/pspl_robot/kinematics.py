@@ -20,8 +20,12 @@ class Kinematics:
         self._configuration = mink.Configuration(model)
         self._hand = mink.FrameTask(TCP, "site", position_cost=1.0, orientation_cost=0.3, lm_damping=0.5)
         self._posture = mink.PostureTask(model, cost=5e-3, gain=0.05)
-        self._posture.set_target(np.array(cell.home))
+        self.prefer(np.array(cell.home))
         self._limits = [mink.ConfigurationLimit(model, min_distance_from_limits=LIMIT_MARGIN)]
+
+    def prefer(self, joints: Array) -> None:
+        """Resolve the arm's redundancy toward this posture."""
+        self._posture.set_target(joints)
 
     def forward(self, joints: Array) -> Array:
         """`base_T_hand` `[7]` of the point between the fingertips."""

@@ -52,8 +52,8 @@ class Environment:
 
     def _tick(self) -> None:
         if self._grip and self._grip.success is not None:
+            self.motion.gripper_done(self._grip.success)
             self._grip = None
-            self.motion.gripper_done()
         command = self.motion.tick(self.twin.time, self._state())
         if command.trajectory:
             self.twin.controller.accept(command.trajectory, self.twin.time)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pspl_data.episode import Episode, find_episodes, read_episode
+from pspl_data.errors import PsplError
 from pspl_policy.base import serialise
 from pspl_policy.dataset import build_dataset
 from pspl_policy.strategies import NewSkill, skill_weights
@@ -28,9 +29,15 @@ def teach(library: Library, lesson: Lesson, device: torch.device, report: Report
     base, config = loader.base, library.info.config
 
     def episodes() -> Iterator[tuple[Episode, str]]:
+        skills = set()
         for done, path in enumerate(paths, 1):
             episode = read_episode(path, config.image_size)
             library.info.signature.require(episode.info.signature, f"the cell of the episode {path}")
+            skills.add(episode.info.skill)
+            if len(skills) > 1:
+                raise PsplError(
+                    f"the data holds episodes of {' and '.join(sorted(skills))}: name one skill's folder"
+                )
             yield episode, lesson.instruction
             report(Progress("reading episodes", done, len(paths)))
 
@@ -40,10 +47,9 @@ def teach(library: Library, lesson: Lesson, device: torch.device, report: Report
     network = base.network(
         skill_weights(base.weights, [loader.tensors(each) for each in earlier], {}), device
     )
-    strategy = NewSkill(network, adapters=lesson.strategy == "adapters")
-    for done, loss in enumerate(
-        train(network, strategy, data, Schedule(lesson.steps, BATCH_SIZE, lesson.seed)), 1
-    ):
+    strategy = NewSkill(network, data.texts[0], adapters=lesson.strategy == "adapters")
+    schedule = Schedule(lesson.steps, BATCH_SIZE, lesson.seed)
+    for done, loss in enumerate(train(network, strategy, data, schedule), 1):
         report(Progress("training", done, lesson.steps, loss))
     return Skill(
         name=lesson.name,

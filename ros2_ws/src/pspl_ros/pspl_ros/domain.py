@@ -20,19 +20,28 @@ def lab_domain() -> int:
 
 
 @contextmanager
+def reserved(name: str) -> Iterator[bool]:
+    """Whether `name` was free. An abstract socket is a lock that all users see, and dies with its process."""
+    with socket.socket(socket.AF_UNIX) as lock:
+        try:
+            lock.bind(f"\0pspl-{name}"[:100])
+        except OSError:
+            free = False
+        else:
+            free = True
+        yield free
+
+
+@contextmanager
 def private_domain(wanted: int | None = None) -> Iterator[int]:
     """Reserve a domain that neither the lab nor another twin uses."""
     if wanted is not None and wanted not in PRIVATE_DOMAINS:
         raise PsplError(f"a twin's domain must be from {PRIVATE_DOMAINS[0]} to {PRIVATE_DOMAINS[-1]}")
     for domain in [wanted] if wanted else [each for each in PRIVATE_DOMAINS if each != lab_domain()]:
-        # An abstract socket is a lock that all users see, and that dies with its process.
-        with socket.socket(socket.AF_UNIX) as lock:
-            try:
-                lock.bind(f"\0pspl-domain-{domain}")
-            except OSError:
-                continue
-            yield domain
-            return
+        with reserved(f"domain-{domain}") as free:
+            if free:
+                yield domain
+                return
     raise PsplError(
         f"another twin is using the domain {wanted}" if wanted else "every private domain is in use"
     )

@@ -10,7 +10,8 @@ import threading
 from pathlib import Path
 
 from pspl_data.errors import PsplError
-from pspl_ros.domain import PRIVATE_DOMAINS, stay_on_this_host
+from pspl_robot.cell import load_cell
+from pspl_ros.domain import PRIVATE_DOMAINS, reserved, stay_on_this_host
 
 NODES = {
     "twin": "TwinNode",
@@ -33,7 +34,11 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     try:
-        _run(options)
+        # Two motion nodes would fight over one arm.
+        with reserved(f"{options.domain}-{options.node}-{load_cell(options.cell).namespace}") as free:
+            if not free:
+                raise PsplError(f"this node is running already for this cell, in domain {options.domain}")
+            _run(options)
     except (PsplError, OSError) as error:
         sys.exit(f"{options.node}: {error}")
 
@@ -47,7 +52,6 @@ def _run(options: argparse.Namespace) -> None:
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
-    from pspl_robot.cell import load_cell
     from pspl_ros.graph import GraphConfig
 
     cv2.setNumThreads(0)

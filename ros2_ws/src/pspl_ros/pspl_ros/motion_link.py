@@ -24,10 +24,12 @@ class MotionLink:
         node.create_subscription(MotionStatus, topics.STATUS, self._on_status, topics.LATEST)
 
     @asynccontextmanager
-    async def holding(self, source: str) -> AsyncIterator[None]:
+    async def holding(self, source: str, asked_at: float) -> AsyncIterator[None]:
+        """Hold the arm, unless stop has been called since the user's request came at `asked_at`."""
         if not await self._node.until(lambda: self._engage.service_is_ready() and not self._silent(), 3.0):
             raise PsplError("the motion node is not running")
-        lease = self._lease = (await self._node.call(self._engage, Engage.Request(source=source))).lease
+        request = Engage.Request(source=source, request_age=self._node.now() - asked_at)
+        lease = self._lease = (await self._node.call(self._engage, request)).lease
         try:
             yield
         finally:

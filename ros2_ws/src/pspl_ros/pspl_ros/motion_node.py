@@ -25,6 +25,7 @@ class MotionNode(PsplNode):
     def __init__(self, cell: Cell, config: GraphConfig) -> None:
         super().__init__("motion", cell)
         self._motion, self._arm = Motion(cell), ArmSensor(self)
+        self._stops = 0
         self._trajectories = self.create_publisher(
             JointTrajectory, topics.trajectory(cell.arm), topics.RELIABLE
         )
@@ -46,14 +47,15 @@ class MotionNode(PsplNode):
             raise PsplError(f"no controller listens on {self._trajectories.topic_name}")
         if not (self._grasp.server_is_ready() and self._move.server_is_ready()):
             raise PsplError(f"the actions of {self.cell.arm.gripper_node} are not available")
-        reply.lease = self._motion.engage(request.source, self.now(), self._arm.latest())
+        reply.lease = self._motion.engage(request.source, self.now(), self._arm.latest(), request.request_age)
 
     def _release(self, request: Any, reply: Any) -> None:
         if request.lease == self._motion.lease:
             self._motion.halt(f"the {self._motion.source} released the arm")
 
     def _stop(self, request: Any, reply: Any) -> None:
-        self._motion.halt("the stop service was called")
+        self._stops += 1
+        self._motion.stop(self.now())
         self._tick()
 
     def _on_chunk(self, message: ActionChunk) -> None:
@@ -76,7 +78,7 @@ class MotionNode(PsplNode):
                     convert.trajectory_message(command.trajectory, self.cell.arm.joint_names)
                 )
             if command.close_gripper is not None:
-                self._command_gripper(command.close_gripper)
+                self.executor.create_task(self._grip(command.close_gripper))
         status = MotionStatus(
             header=convert.header(now),
             source=motion.source,
@@ -87,21 +89,19 @@ class MotionNode(PsplNode):
         )
         self._status.publish(status)
 
-    def _command_gripper(self, close: bool) -> None:
+    async def _grip(self, close: bool) -> None:
         if close:
             epsilon = GraspEpsilon(outer=grip.OUTER_TOLERANCE)
-            goal = Grasp.Goal(
-                width=0.0, epsilon=epsilon, speed=grip.SPEED, force=float(self.cell.grasp_force)
+            force = float(self.cell.grasp_force)
+            sent = self._grasp.send_goal_async(
+                Grasp.Goal(width=0.0, epsilon=epsilon, speed=grip.SPEED, force=force)
             )
-            sent = self._grasp.send_goal_async(goal)
         else:
             sent = self._move.send_goal_async(Move.Goal(width=MAX_WIDTH, speed=grip.SPEED))
-        sent.add_done_callback(
-            lambda accepted: accepted.result().get_result_async().add_done_callback(self._on_gripped)
-        )
-
-    def _on_gripped(self, future: Any) -> None:
-        self._motion.gripper_done()
-        result = future.result().result
-        if not result.success:
-            self._motion.halt(f"the gripper failed: {result.error}")
+        stops = self._stops
+        goal = await sent
+        answer = goal.get_result_async()
+        await self.until(lambda: answer.done() or self._stops > stops)
+        if not answer.done():
+            goal.cancel_goal_async()  # fingers on their way stop too; a finished grasp keeps its hold
+        self._motion.gripper_done((await answer).result.success)

@@ -55,6 +55,7 @@ class PolicyNode(PsplNode):
             policy.act(Snapshot(step * PERIOD, frames, np.zeros(7), 0.0, np.eye(7)[6]))
 
     async def _run(self, request: Any, reply: Any, goal: Any = None) -> None:
+        asked_at = self.now()
         if self._busy:
             raise PsplError("a skill is running already: wait for it, or call stop")
         if not 0 <= request.time_limit <= self.cell.max_run_time:
@@ -66,7 +67,7 @@ class PolicyNode(PsplNode):
         policy.reset(request.seed)
         self._busy = True
         try:
-            async with self._link.holding(POLICY):
+            async with self._link.holding(POLICY, asked_at):
                 run = _Run(policy, goal, self.now(), request.time_limit or self.cell.max_run_time)
                 self._sensors.listener = lambda snapshot: self._step(run, snapshot)
                 await self.until(lambda: self._over(run))

@@ -36,13 +36,16 @@ class RecorderNode(PsplNode):
         self._failure = ""
         self._sensors = Sensors(self)
         self._statuses: deque[MotionStatus] = deque(maxlen=50)
-        self.create_subscription(MotionStatus, topics.STATUS, self._statuses.append, topics.RELIABLE)
+        self.create_subscription(MotionStatus, topics.STATUS, self._on_status, topics.RELIABLE)
         self.serve(StartEpisode, "start_episode", self._start)
         self.serve(StopEpisode, "stop_episode", self._stop)
 
     def close(self) -> None:
         if self._writer:
             self.get_logger().warning(f"the unfinished episode is in {self._writer.set_aside()}")
+
+    def _on_status(self, message: MotionStatus) -> None:
+        self._statuses.append(message)
 
     def _start(self, request: Any, reply: Any) -> None:
         if self._writer:
@@ -69,7 +72,7 @@ class RecorderNode(PsplNode):
             if self._writer and status.source and age < MAX_STATUS_AGE:
                 try:
                     self._writer.add(snapshot, convert.pose_array(status.target), status.gripper_closed)
-                except OSError as error:
+                except (PsplError, OSError) as error:
                     self._failure, self._sensors.listener = str(error), None
             return
 

@@ -40,6 +40,8 @@ class SkillManagerNode(PsplNode):
     async def _teach(self, request: Any, reply: Any, goal: Any = None) -> None:
         if self._worker:
             raise PsplError("a skill is being taught already")
+        if not all(request.data):
+            raise PsplError("data holds an empty path")
         data = tuple(map(Path, request.data)) or (self._config.episodes / request.name,)
         chosen = {
             name: getattr(request, name) for name in ("strategy", "steps", "seed") if getattr(request, name)

@@ -38,7 +38,7 @@ class SceneServer:
 
     async def _demonstrate(self, request: Any, reply: Any) -> None:
         task, seed = self._current()
-        async with self._link.holding(OPERATOR):
+        async with self._link.holding(OPERATOR, self._node.now()):
             start = self._node.now()
             chunks = task.demonstrate(self._twin, self._kinematics.forward(self._twin.joints), seed)
             for step, chunk in enumerate(chunks, 1):
