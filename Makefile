@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check
 # The folders are listed too, so that removing an interface also rebuilds the bundle.
 BUNDLE_SOURCES := ros2_ws/pyproject.toml $(shell find ros2_ws/bundle ros2_ws/src/pspl_interfaces)
 
-.PHONY: setup demo test lint wheels system-packages
+.PHONY: setup demo test lint wheels base system-packages
 .NOTPARALLEL:
 
 setup: $(VENV)/.core-installed $(VENV)/.bundle-installed
@@ -22,6 +22,9 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+base: setup
+	$(BIN)/pspl sim base --work base-work --out src/skill_manager/small_base.safetensors
 
 # setuptools would ship files that an earlier build left in build/.
 wheels: | $(BIN)/pip

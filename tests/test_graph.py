@@ -51,7 +51,8 @@ def start_moving(client, states):
     client.require("twin/reset", task="green-to-tray", seed=1)
     feedback = []
     goal = client.start("run", feedback.append, skill="green-to-tray")
-    assert client.spin_until(lambda: len(feedback) > 2 and np.abs(states[-1].velocity).max() > 0.1, 10)
+    moving = client.spin_until(lambda: len(feedback) > 2 and np.abs(states[-1].velocity).max() > 0.1, 10)
+    assert moving, client.wait(goal.get_result_async()).result.message
     return goal, feedback
 
 

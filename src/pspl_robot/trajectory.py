@@ -55,7 +55,12 @@ class TrajectoryStream:
         state = self._current.at_time(min(max(now - self._start, 0.0), self._current.duration))
         request.current_position, request.current_velocity, request.current_acceleration = state
         planned = ruckig.Trajectory(7)
-        self._solver.calculate(request, planned)
+        try:
+            request.synchronization = ruckig.Synchronization.Time
+            self._solver.calculate(request, planned)
+        except ruckig.RuckigError:  # it cannot synchronise joints that move by a mere rounding error
+            request.synchronization = ruckig.Synchronization.No
+            self._solver.calculate(request, planned)
         self._current, self._start = planned, now
         times = SAMPLE_PERIOD * np.arange(int(planned.duration / SAMPLE_PERIOD) + 2)
         states = np.array([planned.at_time(min(time, planned.duration)) for time in times.tolist()])

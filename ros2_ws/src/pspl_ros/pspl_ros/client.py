@@ -66,7 +66,7 @@ class Client:
             raise PsplError(reply.message)
         return reply
 
-    def start(self, name: str, on_feedback: Callable[[Any], None], **fields: Any) -> Any:
+    def start(self, name: str, on_feedback: Callable[[Any], None], /, **fields: Any) -> Any:
         """Send an action's goal, and return its handle."""
         client = self._actions[name]
         if not self.spin_until(client.server_is_ready, START_UP_SECONDS):

@@ -105,13 +105,15 @@ def image_message(rgb: Array, stamp: Header) -> Image:
     return message
 
 
-def image_from(message: Image) -> Array:
+def image_fault(message: Image) -> str:
+    """Empty if `image_from` can read it."""
     if message.encoding not in ("rgb8", "bgr8"):
-        raise PsplError(f"images must be rgb8 or bgr8, not {message.encoding!r}")
-    if not 0 < 3 * message.width <= message.step or not 0 < message.height * message.step == len(
-        message.data
-    ):
-        raise PsplError("an image's size does not match its data")
+        return f"images must be rgb8 or bgr8, not {message.encoding!r}"
+    whole = 0 < 3 * message.width <= message.step and 0 < message.height * message.step == len(message.data)
+    return "" if whole else "images do not have the size that they state"
+
+
+def image_from(message: Image) -> Array:
     rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
     image = rows[:, : 3 * message.width].reshape(message.height, message.width, 3)
     return np.ascontiguousarray(image[..., ::-1] if message.encoding == "bgr8" else image)

@@ -7,7 +7,6 @@ from pspl_interfaces.msg import ActionChunk, MotionStatus
 from pspl_interfaces.srv import Engage, Release
 
 from pspl_data.actions import Chunk
-from pspl_data.errors import PsplError
 from pspl_ros import convert, topics
 from pspl_ros.node import PsplNode
 
@@ -26,8 +25,7 @@ class MotionLink:
     @asynccontextmanager
     async def holding(self, source: str, asked_at: float) -> AsyncIterator[None]:
         """Hold the arm, unless stop has been called since the user's request came at `asked_at`."""
-        if not await self._node.until(lambda: self._engage.service_is_ready() and not self._silent(), 3.0):
-            raise PsplError("the motion node is not running")
+        await self._node.require(self._fault)
         request = Engage.Request(source=source, request_age=self._node.now() - asked_at)
         lease = self._lease = (await self._node.call(self._engage, request)).lease
         try:
@@ -47,6 +45,10 @@ class MotionLink:
             self.status.lease == self._lease and not self.status.source
         )
         return self.status.reason if ended else ""
+
+    def _fault(self) -> str:
+        connected = self._engage.service_is_ready() and self._chunks.get_subscription_count()
+        return "" if connected and not self._silent() else "the motion node is not running"
 
     def _silent(self) -> bool:
         return self._node.now() - convert.seconds(self.status.header.stamp) > MAX_STATUS_AGE

@@ -42,12 +42,19 @@ class MotionNode(PsplNode):
         self._motion.halt("the motion node is shutting down")
         self._tick()
 
-    def _engage(self, request: Any, reply: Any) -> None:
+    def _driver_fault(self) -> str:
         if not self._trajectories.get_subscription_count():
-            raise PsplError(f"no controller listens on {self._trajectories.topic_name}")
+            return f"no controller listens on {self._trajectories.topic_name}"
         if not (self._grasp.server_is_ready() and self._move.server_is_ready()):
-            raise PsplError(f"the actions of {self.cell.arm.gripper_node} are not available")
-        reply.lease = self._motion.engage(request.source, self.now(), self._arm.latest(), request.request_age)
+            return f"the actions of {self.cell.arm.gripper_node} are not available"
+        return self._arm.fault()
+
+    async def _engage(self, request: Any, reply: Any) -> None:
+        asked_at = self.now() - max(request.request_age, 0.0)
+        await self.require(self._driver_fault)
+        reply.lease = self._motion.engage(
+            request.source, self.now(), self._arm.history[-1], self.now() - asked_at
+        )
 
     def _release(self, request: Any, reply: Any) -> None:
         if request.lease == self._motion.lease:
@@ -67,10 +74,8 @@ class MotionNode(PsplNode):
 
     def _tick(self) -> None:
         motion, now = self._motion, self.now()
-        try:
-            self._arm.latest()
-        except PsplError as error:
-            motion.halt(str(error))
+        if fault := self._arm.fault():
+            motion.halt(fault)
         if self._arm.history:
             command = motion.tick(now, self._arm.history[-1])
             if command.trajectory:

@@ -13,7 +13,9 @@ from pspl_data.errors import PsplError
 from pspl_robot.cell import Cell
 
 POLL_PERIOD = 0.02
-CALL_TIMEOUT = 3.0
+DISCOVERY_SECONDS = 4.0
+"""How long a request waits for inputs, which DDS may still be connecting just after start-up."""
+CALL_TIMEOUT = DISCOVERY_SECONDS + 2
 
 Handler = Callable[..., Awaitable[None] | None]
 """Takes a request and fills in the reply. It refuses by raising `PsplError`."""
@@ -70,6 +72,11 @@ class PsplNode(Node):
             return bool(await future)
         finally:
             self.destroy_timer(timer)
+
+    async def require(self, fault: Callable[[], str]) -> None:
+        """Refuse with `fault()`, unless that clears within the time that discovery takes."""
+        if fault() and not await self.until(lambda: not fault(), DISCOVERY_SECONDS):
+            raise PsplError(fault())
 
     async def sleep(self, seconds: float) -> None:
         await self.until(lambda: False, seconds)

@@ -56,13 +56,13 @@ class PolicyNode(PsplNode):
 
     async def _run(self, request: Any, reply: Any, goal: Any = None) -> None:
         asked_at = self.now()
+        await self.require(self._sensors.fault)
         if self._busy:
             raise PsplError("a skill is running already: wait for it, or call stop")
         if not 0 <= request.time_limit <= self.cell.max_run_time:
             raise PsplError(
                 f"time_limit must be from 0 to the cell's max_run_time, {self.cell.max_run_time:g} s"
             )
-        self._sensors.check()
         policy = self._loader.policy(self._library.find(request.skill))
         policy.reset(request.seed)
         self._busy = True

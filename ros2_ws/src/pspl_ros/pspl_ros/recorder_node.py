@@ -44,10 +44,14 @@ class RecorderNode(PsplNode):
         if self._writer:
             self.get_logger().warning(f"the unfinished episode is in {self._writer.set_aside()}")
 
+    def _fault(self) -> str:
+        return self._sensors.fault() if self._statuses else "the motion node is not running"
+
     def _on_status(self, message: MotionStatus) -> None:
         self._statuses.append(message)
 
-    def _start(self, request: Any, reply: Any) -> None:
+    async def _start(self, request: Any, reply: Any) -> None:
+        await self.require(self._fault)
         if self._writer:
             raise PsplError("an episode is being recorded already: call stop_episode first")
         info = EpisodeInfo(
@@ -58,7 +62,6 @@ class RecorderNode(PsplNode):
             image_size=self._image_size,
             cell=self.cell.model_dump(mode="json"),
         )
-        self._sensors.check()
         name = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}.mcap"
         self._writer, self._failure = EpisodeWriter(self._folder / info.skill / name, info), ""
         self._sensors.listener = self._add

@@ -7,7 +7,6 @@ from functools import partial
 from sensor_msgs.msg import Image, JointState
 
 from pspl_data.actions import PERIOD
-from pspl_data.errors import PsplError
 from pspl_data.observation import Snapshot
 from pspl_robot.kinematics import Kinematics
 from pspl_robot.motion import ArmState
@@ -31,12 +30,13 @@ class ArmSensor:
             JointState, topics.gripper(self._arm, "joint_states"), self._on_fingers, topics.LATEST
         )
 
-    def latest(self) -> ArmState:
+    def fault(self) -> str:
+        """Empty while the arm's and the gripper's states are fresh."""
         if self._node.now() - self._width_stamp > MAX_AGE:
-            raise PsplError(f"no recent gripper state on {topics.gripper(self._arm, 'joint_states')}")
+            return f"no recent gripper state on {topics.gripper(self._arm, 'joint_states')}"
         if not self.history or self._node.now() - self.history[-1].stamp > MAX_AGE:
-            raise PsplError(f"no recent joint states on {topics.JOINT_STATES}")
-        return self.history[-1]
+            return f"no recent joint states on {topics.JOINT_STATES}"
+        return ""
 
     def _on_joints(self, message: JointState) -> None:
         joints = convert.positions(message, self._arm.joint_names)
@@ -60,21 +60,15 @@ class Sensors:
         for role, camera in node.cell.cameras.items():
             node.create_subscription(Image, camera.topic, partial(self._on_image, role), topics.IMAGES)
 
-    def check(self) -> None:
-        """Raise, with the cause, unless every input is fresh and readable."""
-        self._arm.latest()
+    def fault(self) -> str:
+        """Empty while every input is fresh and readable."""
         for role, camera in self._node.cell.cameras.items():
             image = self._images.get(role)
             if image is None or abs(self._node.now() - convert.seconds(image.header.stamp)) > MAX_AGE:
-                raise PsplError(f"no recent image from the {role} camera on {camera.topic}")
-            convert.image_from(image)
-
-    def fault(self) -> str:
-        try:
-            self.check()
-        except PsplError as error:
-            return str(error)
-        return ""
+                return f"no recent image from the {role} camera on {camera.topic}"
+            if unreadable := convert.image_fault(image):
+                return f"the {role} camera's {unreadable}"
+        return self._arm.fault()
 
     def _on_image(self, role: str, message: Image) -> None:
         self._images[role] = message
