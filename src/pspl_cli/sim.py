@@ -13,6 +13,8 @@ from pspl_policy.config import PRESETS, Preset
 from pspl_robot.cell import load_cell
 
 BASE_EPISODES = 250
+BASE_STEPS = 3500
+"""Enough for the pretraining tasks. Longer training did not help the skills that are taught later."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,6 @@ class RebuildBase(Command):
         folders = tuple(self.work / "episodes" / task for task in PRETRAINING)
         for folder in folders:
             Record(task=folder.name, out=folder, episodes=BASE_EPISODES).record()
-        library = Pretrain(data=folders, library=self.work / "library", flow="dis").train()
+        library = Pretrain(data=folders, library=self.work / "library", steps=BASE_STEPS, flow="dis").train()
         write_atomically(self.out, library.object(library.base).read_bytes())
         self.show({"out": self.out, "base": library.base}, f"wrote {self.out}")

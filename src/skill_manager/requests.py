@@ -10,7 +10,7 @@ from pspl_data.names import check_instruction
 from skill_manager.library import check_skill_name
 from skill_manager.skill import StrategyName
 
-TEACHING_STEPS = 1800
+TEACHING_STEPS = 1500
 MAX_STEPS = 10_000_000
 
 
