@@ -11,6 +11,7 @@ from pspl_data.errors import PsplError
 from pspl_data.signature import CameraKind, Signature, Strict
 from pspl_robot.robots import ROBOTS, Robot
 
+FORMAT = 1
 MAX_FILE_BYTES = 100_000
 Vector = tuple[float, float, float]
 Role = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
@@ -39,7 +40,7 @@ class Camera(CameraKind):
 
 
 class Cell(Strict):
-    format: Literal[1]
+    format: PositiveInt
     robot: Literal["fr3", "panda"]
     simulated: bool
     namespace: str = Field("", pattern=f"^({_ROS_NAME})?$")
@@ -54,6 +55,8 @@ class Cell(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> "Cell":
+        if self.format > FORMAT:
+            raise ValueError(f"it has format {self.format}: upgrade PSPL to read it")
         if any(low >= high for low, high in zip(self.workspace_low, self.workspace_high, strict=True)):
             raise ValueError("workspace_low must lie below workspace_high on every axis")
         for number, angle in enumerate(self.home):
