@@ -45,7 +45,9 @@ def main() -> None:
     )
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that nodes are shut down
+    # Unwind, so that nodes are shut down. A shell's background job would otherwise ignore SIGINT.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         with contextlib.redirect_stdout(sys.stderr):  # only `Command.show` writes to standard output
             command.run()
