@@ -74,14 +74,15 @@ def batches(monkeypatch):
     return seen
 
 
-def learn(name, tasks, **options):
+def learn(name, tasks, device=CPU, **options):
     """The strategy as it is after each task."""
     kind, memory, stages = learner_class(name), {}, []
+    base = replace(BASE, weights=copy(BASE.weights, device))
     for task in tasks:
         torch.manual_seed(task.index)
-        learner = kind(BASE, kind.defaults | options, copy(memory))
-        learner.learn(task)
-        memory = copy(learner.memory)
+        learner = kind(base, kind.defaults | options, copy(memory, device))
+        learner.learn(replace(task, device=device))
+        memory = copy(learner.memory, CPU)
         stages.append(kind(BASE, kind.defaults | options, memory))
     return stages
 
@@ -116,6 +117,16 @@ def test_each_keeps_to_the_budget_and_to_what_it_says_of_itself(name, tasks, sna
     assert not np.array_equal(acted[1], acted[2])
     if second.knows_task:
         np.testing.assert_array_equal(acted[0], acted[1])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name not in ("default", "joint")])
+def test_each_learns_on_a_gpu_what_it_learns_on_the_cpu(name, tasks, snapshots):
+    short = [replace(task, schedule=Schedule(20, 16, 0)) for task in tasks[:2]]
+    on_cpu, on_gpu = (agent(learn(name, short, each)[-1], short[1]) for each in (CPU, torch.device("cuda")))
+    untaught = replace(on_cpu, network=BASE.network({}, CPU))
+    expected, found, before = (actions(each.policy(), snapshots) for each in (on_cpu, on_gpu, untaught))
+    assert np.linalg.norm(found - expected) < np.linalg.norm(before - expected) / 2
 
 
 def test_sequential_fine_tuning_changes_every_weight_and_adds_none(tasks):
@@ -229,11 +240,13 @@ def test_a_mixture_adds_an_expert_and_sends_each_token_through_two(tasks):
     assert (len(old.experts), len(new.experts)) == (2, 3)
     assert not changed(old.experts.state_dict(), new.experts.state_dict())
     assert changed(new.experts[2].state_dict(), new.experts[0].state_dict())
-    served = []
+    answers = []
     for expert in new.experts:
-        expert.register_forward_pre_hook(lambda _, inputs: served.append(len(inputs[0])))
-    new(torch.randn(20, 5, BASE.info.config.width))
-    assert (len(served), sum(served)) == (3, 200)
+        expert.register_forward_hook(lambda _, __, answer: answers.append(answer.requires_grad_()))
+    new(torch.randn(20, 5, BASE.info.config.width)).sum().backward()
+    counted = torch.stack([answer.grad.any(-1) for answer in answers])
+    assert counted.shape == (3, 20, 5)
+    assert (counted.sum(0) == 2).all()
 
 
 def test_pspl_adds_two_components_that_every_task_sees_and_nothing_else(tasks, snapshots):
@@ -272,7 +285,7 @@ def test_without_flow_the_prompt_weights_stand_still(tasks, snapshots, tmp_path)
         policy = Agent(base, base.network({}, CPU), tasks[0].text, False).policy()
         return not np.array_equal(*(policy.act(snapshot).prompt_weights for snapshot in snapshots))
 
-    blind = changed_base(BASE, {"flow": 0}, (), 0, tmp_path)
+    blind = changed_base(BASE, {"flow": 0}, (), 0, tmp_path, CPU)
     assert (moves(BASE), moves(blind)) == (True, False)
     assert tasks[0].data.flow.any()
     assert not replace(tasks[0], base=blind).data.flow.any()

@@ -53,6 +53,8 @@ class Lifelong(Command):
     """Optimiser steps for each task. Unless chosen: as in `pspl teach`."""
     processes: int | None = None
     """Each has one thread. Unless chosen: one for each core."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where the strategies learn. Rollouts always run on the CPU."""
     library: Path | None = None
     """A library whose base is used in place of the shipped one. It is not changed."""
     world: str = "twin"

@@ -42,12 +42,16 @@ def augment(rows: Rows, draws: Draws, device: torch.device, dtype: torch.dtype) 
 
     A row's result depends on that row and its `draws` alone, so that processes can share a batch.
     """
-    images = rows.images.to(device)
+
+    def upload(tensor: Tensor) -> Tensor:
+        return tensor.to(device, non_blocking=True)
+
+    images = upload(rows.images)
     cameras, side = images.shape[1:3]
     gain = 1 + TINT * draws.normal(cameras, 1, 3) + BRIGHTNESS * draws.normal(cameras, 1, 1)
-    gain = gain.repeat(1, 1, 1, side).to(device, dtype)
+    gain = upload(gain.repeat(1, 1, 1, side).to(dtype))
     images = scale_images(images.flatten(3), gain, dtype).view(images.shape)
     proprio = rows.proprio + _PROPRIO_NOISE * draws.normal(len(_PROPRIO_NOISE))
     flow = rows.flow * (draws.uniform(1) >= FLOW_DROPOUT)
-    inputs = Inputs(images, proprio.to(device), flow.to(device), rows.text.to(device))
-    return Batch(inputs, rows.actions.to(device), rows.goals.to(device))
+    inputs = Inputs(images, upload(proprio), upload(flow), upload(rows.text))
+    return Batch(inputs, upload(rows.actions), upload(rows.goals))

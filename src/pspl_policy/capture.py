@@ -27,7 +27,8 @@ class Captured:
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):  # cuDNN and cuBLAS choose kernels and allocate on first use
             function(*self._inputs)
-        with _apart(), torch.cuda.graph(self._graph, stream=stream):  # waits for the device first
+        # This waits for the device first. Other threads, such as NCCL's, may go on using it.
+        with _apart(), torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
             self._output = function(*self._inputs)
 
     def __call__(self, *arguments: Tensor) -> Tensor:

@@ -17,8 +17,8 @@ FIRST_ANGLE = 0.2
 def corrupt(clean: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     """A noisy copy of each chunk, and the share of signal in it."""
     time = (torch.rand(len(clean), generator=generator) / (1 - PURE_NOISE_SHARE)).clamp(max=1)
-    signal = torch.cos(time * math.pi / 2).clamp(min=0).to(clean.device).view(-1, 1, 1)
-    noise = torch.randn(clean.shape, generator=generator).to(clean.device)
+    signal = torch.cos(time * math.pi / 2).clamp(min=0).to(clean.device, non_blocking=True).view(-1, 1, 1)
+    noise = torch.randn(clean.shape, generator=generator).to(clean.device, non_blocking=True)
     return signal * clean + (1 - signal**2).sqrt() * noise, signal.flatten()
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 
 from pspl_bench.lifelong.folder import lock
-from pspl_bench.lifelong.learner import CPU
 from pspl_bench.lifelong.records import Options
 from pspl_data.errors import PsplError
 from pspl_policy.base import Base
@@ -29,11 +28,13 @@ def check_base_options(options: Options) -> None:
             raise PsplError(f"{name} must be a whole number from 0 to {most}, not {options[name]:g}")
 
 
-def changed_base(base: Base, options: Options, data: Sequence[Path], seed: int, work: Path) -> Base:
+def changed_base(
+    base: Base, options: Options, data: Sequence[Path], seed: int, work: Path, device: torch.device
+) -> Base:
     if not options.get("flow", 1):
         base = _configured(base, flow_lag=0.0)  # nothing moves in no time
     if "components" in options:
-        base = _pretrained(base, options, data, seed, work)
+        base = _pretrained(base, options, data, seed, work, device)
     if not options.get("shared", 1):
         weights = {**base.weights, **{name: base.weights[name][:0] for name in COMPONENT_PARTS}}
         base = replace(_configured(base, shared_components=0), weights=weights)
@@ -45,7 +46,9 @@ def _configured(base: Base, **changes: float) -> Base:
     return replace(base, info=base.info.model_copy(update={"config": config}))
 
 
-def _pretrained(like: Base, options: Options, data: Sequence[Path], seed: int, work: Path) -> Base:
+def _pretrained(
+    like: Base, options: Options, data: Sequence[Path], seed: int, work: Path, device: torch.device
+) -> Base:
     """By the product's pretraining, from random weights but for the normalisation and any backbone."""
     like = _configured(like, shared_components=int(options["components"]))
     config, steps = like.info.config, int(options["pretraining_steps"])
@@ -61,6 +64,6 @@ def _pretrained(like: Base, options: Options, data: Sequence[Path], seed: int, w
             with tempfile.TemporaryDirectory() as start:
                 Library.create(Path(start), replace(like, weights={**like.weights, **fresh}).to_bytes())
                 course = Course(tuple(data), config.preset, steps, seed=seed, start_from=Path(start))
-                pretrain(folder, course, CPU, lambda _: None)
+                pretrain(folder, course, device, lambda _: None)
     library = Library(folder)
     return Base.load(library.object(library.base))

@@ -15,8 +15,9 @@ from pspl_data.episode import Episode, find_episodes, read_episode
 from pspl_policy.base import Base
 from pspl_policy.dataset import Dataset, build_dataset
 from pspl_policy.device import training_dtype
+from pspl_policy.loss import example_loss, make_example
 from pspl_policy.network import Network
-from pspl_policy.training import Samples, Schedule, batch_loss, train
+from pspl_policy.training import Samples, Schedule, train
 
 CPU = torch.device("cpu")
 Tensors = dict[str, Tensor]
@@ -40,6 +41,7 @@ class Task:
     demonstrations: Path
     schedule: Schedule
     base: Base
+    device: torch.device = CPU  # of training; `text` and `data` stay on the CPU
 
     @cached_property
     def episodes(self) -> list[Episode]:
@@ -49,7 +51,8 @@ class Task:
     @cached_property
     def data(self) -> Dataset:
         pairs = ((episode, self.instruction) for episode in self.episodes)
-        return build_dataset(pairs, self.base.info.config, self.base.flow(CPU), lambda _: self.text[None])
+        config, flow = self.base.info.config, self.base.flow(self.device)
+        return build_dataset(pairs, config, flow, lambda _: self.text[None])
 
     def fit(
         self,
@@ -66,9 +69,8 @@ class Task:
         """The training loss on random batches, with no step taken."""
         generator = torch.Generator().manual_seed(self.schedule.seed)
         for _ in range(batches):
-            yield batch_loss(
-                network, {}, self.data.sample(size, generator, CPU, training_dtype(CPU)), generator
-            )
+            batch = self.data.sample(size, generator, self.device, training_dtype(self.device))
+            yield example_loss(network, {}, make_example(batch, generator, slice(None), size))
 
 
 class Learner(ABC):
@@ -90,6 +92,11 @@ class Learner(ABC):
 
     def __init__(self, base: Base, options: Options, memory: Tensors) -> None:
         self.base, self.options, self.memory = base, options, memory
+
+    @property
+    def device(self) -> torch.device:
+        """Where the base's weights and `memory` are: the chosen device to learn, and the CPU to run."""
+        return self.base.weights["positions"].device
 
     @abstractmethod
     def learn(self, task: Task) -> None:

@@ -1,10 +1,12 @@
 """What a strategy keeps after each task, on disk. A stage's file holds only what that stage changed."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors
 import torch
+from torch import Tensor
 
 from pspl_bench.lifelong.learner import Tensors
 from pspl_data.errors import PsplError
@@ -28,9 +30,10 @@ def load_memory(path: Path, before: Tensors) -> Tensors:
         raise PsplError(f"{path} is damaged: delete it, and it will be learned again") from error
 
 
-def copy(memory: Tensors) -> Tensors:
+def copy(tensors: Mapping[str, Tensor], device: torch.device) -> Tensors:
     return {
-        name: tensor.detach().clone(memory_format=torch.contiguous_format) for name, tensor in memory.items()
+        name: tensor.detach().to(device, copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
     }
 
 

@@ -23,7 +23,7 @@ def own_adapter(
     """The product's adapter with its head start, on the weights whose names begin as one of `parts`."""
     skill = NewSkill(network, task.text, adapters=True)
     start = torch.from_numpy(colour_head_start(task.episodes))
-    skill.adapter[f"offset/{COLOUR_BIAS}"].detach().view(-1, len(start)).add_(start)
+    skill.adapter[f"offset/{COLOUR_BIAS}"].detach().view(-1, len(start)).add_(start.to(task.device))
     adapter = {name: part for name, part in skill.adapter.items() if name.partition("/")[2].startswith(parts)}
     return adapter, paced(skill.optimizers, rate / ADAPTER_RATE)
 
@@ -48,7 +48,7 @@ def shared_colour_start(network: Network, tasks: Sequence[Task], earlier: Sequen
     """
     starts = [colour_start(network, task) for task in tasks]
     starts += [torch.zeros_like(starts[0])] * len(earlier)
-    texts = network.embed_text(torch.stack([*(task.text for task in tasks), *earlier]))
+    texts = network.embed_text(torch.stack([*(task.text.to(task.device) for task in tasks), *earlier]))
     return (torch.linalg.pinv(texts) @ torch.stack(starts)).T
 
 

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Literal
 
 from pspl_bench.lifelong import given
 from pspl_bench.lifelong.folder import SETTINGS, Folder
@@ -18,6 +19,7 @@ from pspl_data.episode import find_episodes
 from pspl_data.errors import PsplError
 from pspl_data.names import check_name
 from pspl_policy.base import Base
+from pspl_policy.device import choose_device
 from skill_manager.pretraining import Course
 from skill_manager.requests import teaching_steps
 from skill_manager.teaching import BATCH_SIZE
@@ -42,6 +44,7 @@ class Request:
     steps: int | None
     demonstrations: int
     rollouts: int
+    device: Literal["cpu", "cuda"]
     rates: Path | None
     pretraining_data: tuple[Path, ...]
     pretraining_steps: int | None
@@ -49,6 +52,7 @@ class Request:
 
 def plan(request: Request) -> tuple[Folder, list[Job]]:
     """The jobs are in the order of their seeds, so that an interrupted command leaves whole seeds."""
+    choose_device(request.device)
     world, base = load_world(request.world), Base.load(request.base)
     base.info.signature.require(world.signature, f"the world {request.world}")
     study, settings = STUDIES[request.study] if request.study else _COMPARISON, _settings(request, world)
@@ -103,6 +107,7 @@ def _settings(request: Request, world: World) -> Settings:
         demonstrations=request.demonstrations,
         rollouts=request.rollouts,
         seed_offset=TUNING_OFFSET if request.tune else MEASURING_OFFSET,
+        device=request.device,
     )
 
 

@@ -30,6 +30,7 @@ class Settings(Strict):
     demonstrations: int
     rollouts: int
     seed_offset: int  # added to a run's seed, for its scenes and its training
+    device: Literal["cpu", "cuda"] = "cpu"  # of learning
 
 
 class Cell(Strict):

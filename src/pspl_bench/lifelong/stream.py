@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Stream:
         self._job, self._folder, self._run = job, folder, run
         self.world, self.seed = load_world(folder.settings.world), folder.settings.seed_offset + job.seed
         self.tasks = folder.settings.order[: job.tasks]
+        self._device = torch.device(folder.settings.device)
         self._latest: tuple[int, Tensors] = 0, {}
 
     def agent(self, stage: int, index: int) -> Agent:
@@ -42,7 +44,7 @@ class Stream:
         told, base = self._job.method.knows_task, self._base
         if stage == 0 or (told and index >= stage):
             return Agent(base, base.network({}, CPU), self._text(index), eager=False)
-        learner = self._learner(self._memory(stage))
+        learner = self._learner(self._memory(stage), CPU)
         return Agent(base, learner.network(index if told else None), self._text(index), learner.eager)
 
     def say(self, text: str) -> None:
@@ -51,14 +53,15 @@ class Stream:
     @cached_property
     def _base(self) -> Base:
         job, work = self._job, self._folder.work(self._job.seed)
-        return changed_base(Base.load(job.base), job.method.options, job.pretraining_data, self.seed, work)
+        base, options = Base.load(job.base), job.method.options
+        return changed_base(base, options, job.pretraining_data, self.seed, work, self._device)
 
     def _text(self, index: int) -> Tensor:
         return _texts(tuple(map(self.world.instruction, self.tasks)))[index]
 
-    def _learner(self, memory: Tensors) -> Learner:
-        method = self._job.method
-        return learner_class(method.strategy)(self._base, method.options, copy(memory))
+    def _learner(self, memory: Tensors, device: torch.device) -> Learner:
+        method, base = self._job.method, replace(self._base, weights=copy(self._base.weights, device))
+        return learner_class(method.strategy)(base, method.options, copy(memory, device))
 
     def _memory(self, stage: int) -> Tensors:
         if stage == 0:
@@ -74,7 +77,7 @@ class Stream:
         return self._latest[1]
 
     def _learn(self, stage: int, before: Tensors, path: Path) -> Tensors:
-        learner = self._learner(before)
+        learner = self._learner(before, self._device)
         tasks = [self._task(index) for index in range(0 if isinstance(learner, Joint) else stage - 1, stage)]
         torch.manual_seed(tasks[-1].schedule.seed)
         start = time.process_time()
@@ -82,7 +85,7 @@ class Stream:
             learner.learn_together(tasks)
         else:
             learner.learn(tasks[0])
-        seconds, memory = round(time.process_time() - start, 2), copy(learner.memory)
+        seconds, memory = round(time.process_time() - start, 2), copy(learner.memory, CPU)
         learned = Stage(memory=memory_digest(memory), bytes=bytes_beyond(self._base, memory), seconds=seconds)
         if self._run.stages.setdefault(stage, learned).memory != learned.memory:
             raise PsplError(
@@ -106,6 +109,5 @@ class Stream:
                 whole.touch()
         seed = int(np.random.default_rng([self.seed, index]).integers(2**31))
         schedule = Schedule(settings.steps, settings.batch_size, seed)
-        return Task(
-            index, name, self.world.instruction(name), self._text(index), episodes, schedule, self._base
-        )
+        instruction = self.world.instruction(name)
+        return Task(index, name, instruction, self._text(index), episodes, schedule, self._base, self._device)

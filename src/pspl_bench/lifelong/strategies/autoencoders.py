@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, relu
 
-from pspl_bench.lifelong.learner import Tensors
+from pspl_bench.lifelong.learner import CPU, Tensors
 
 BOTTLENECK = 32
 RATE, BATCH_SIZE = 3e-3, 128
@@ -14,9 +14,10 @@ MIN_SPREAD = 1e-6
 """Of a discriminator's errors. An instruction's embedding does not vary at all."""
 
 
-def bottleneck(inputs: int, outputs: int) -> Tensors:
+def bottleneck(inputs: int, outputs: int, device: torch.device) -> Tensors:
     """Weights for `through`, which start silent."""
-    return {"down": torch.randn(BOTTLENECK, inputs) / inputs**0.5, "up": torch.zeros(outputs, BOTTLENECK)}
+    down = (torch.randn(BOTTLENECK, inputs) / inputs**0.5).to(device)
+    return {"down": down, "up": down.new_zeros(outputs, BOTTLENECK)}
 
 
 def through(weights: Mapping[str, Tensor], features: Tensor) -> Tensor:
@@ -35,8 +36,8 @@ def novelty(discriminator: Mapping[str, Tensor], features: Tensor) -> float:
 
 
 def fit_discriminator(features: Tensor, adapter: int, steps: int) -> Tensors:
-    """It is linked to the adapter of that number."""
-    weights = bottleneck(features.shape[1], features.shape[1])
+    """It is linked to the adapter of that number. It is too small to gain from a GPU."""
+    weights = bottleneck(features.shape[1], features.shape[1], CPU)
     optimizer = torch.optim.Adam([each.requires_grad_() for each in weights.values()], RATE, fused=True)
     weights |= {"centre": features.mean(0), "adapter": torch.tensor(adapter)}
     for _ in range(steps):

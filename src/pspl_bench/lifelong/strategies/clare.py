@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pspl_bench.lifelong.learner import CPU, Learner, Task, Tensors
+from pspl_bench.lifelong.learner import Learner, Task, Tensors
 from pspl_bench.lifelong.perception import dense_optimizers, own_adapter
 from pspl_bench.lifelong.records import Options
 from pspl_bench.lifelong.strategies import autoencoders
@@ -34,7 +34,7 @@ class Clare(Learner):
         layers: list[Any] = [network.get_submodule(site) for site in _sites(network)]
         features = _features(network, layers, task)
         novel = [layer for layer in layers if self._is_novel(layer, features[layer.site])] or layers[:1]
-        perception, optimizers = own_adapter(self.base.network({}, CPU), task, rate, PERCEPTION)
+        perception, optimizers = own_adapter(self.base.network({}, self.device), task, rate, PERCEPTION)
         for layer in layers:
             if layer not in novel:
                 layer.forced = layer.nearest(features[layer.site])
@@ -42,7 +42,7 @@ class Clare(Learner):
             if layer.site in PERCEPTION:
                 adapter = {name: part for name, part in perception.items() if f"/{layer.site}." in name}
             else:
-                adapter = autoencoders.bottleneck(*block_sizes(layer.layer))
+                adapter = autoencoders.bottleneck(*block_sizes(layer.layer), self.device)
                 optimizers = [*optimizers, *dense_optimizers(adapter, rate)]
             layer.forced = len(layer.adapters)
             layer.adapters.append(adapter)
@@ -50,12 +50,12 @@ class Clare(Learner):
         features, steps = _features(network, layers, task), int(DISCRIMINATOR_STEPS * task.schedule.steps)
         for layer in layers:
             assert layer.forced is not None
-            discriminator = autoencoders.fit_discriminator(features[layer.site], layer.forced, steps)
+            discriminator = autoencoders.fit_discriminator(features[layer.site].cpu(), layer.forced, steps)
             self.remember(f"{layer.site}/discriminators/{task.index}", discriminator)
             self.remember(f"{layer.site}/adapters/{layer.forced}", layer.adapters[layer.forced])
 
     def network(self, index: int | None) -> Network:
-        network = self.base.network({}, CPU)
+        network = self.base.network({}, self.device)
         for site in _sites(network):
             part, stored = network.get_submodule(site), section(self.memory, site)
             layer = (

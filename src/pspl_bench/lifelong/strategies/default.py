@@ -37,7 +37,7 @@ class Default(Learner):
             task.name, task.instruction, (task.demonstrations,), steps=schedule.steps, seed=schedule.seed
         )
         with self._library() as (library, _):
-            skill = teach(library, lesson, CPU, lambda _: None)
+            skill = teach(library, lesson, self.device, lambda _: None)
             files = {
                 each: library.object(each).read_bytes()
                 for each in (skill.weights, skill.own_components)
@@ -56,7 +56,7 @@ class Default(Learner):
         assert index is not None
         with self._library() as (library, names):
             changes, _ = Loader(library, CPU).changes(library.find(names[index]))
-        return self.base.network(changes, CPU)
+        return self.base.network(changes, self.device)
 
     @contextmanager
     def _library(self) -> Iterator[tuple[Library, list[str]]]:
@@ -64,7 +64,7 @@ class Default(Learner):
         with tempfile.TemporaryDirectory() as folder:
             library, names = Library.create(Path(folder), self.base.to_bytes()), list[str]()
             while stored := section(self.memory, str(len(names))):
-                files = {name: content.numpy().tobytes() for name, content in stored.items()}
+                files = {name: content.cpu().numpy().tobytes() for name, content in stored.items()}
                 names.append(
                     library.publish(Skill.model_validate_json(files.pop(RECORD)), files.values()).name
                 )

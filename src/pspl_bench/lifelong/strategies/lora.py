@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from pspl_bench.lifelong.learner import CPU, Learner, Task
+from pspl_bench.lifelong.learner import Learner, Task
 from pspl_bench.lifelong.perception import own_adapter
 from pspl_bench.lifelong.records import Options
 from pspl_policy.base import section
@@ -17,10 +17,12 @@ class Lora(Learner):
     defaults: ClassVar[Options] = {"rate": ADAPTER_RATE}
 
     def learn(self, task: Task) -> None:
-        network = self.base.network({}, CPU)
+        network = self.base.network({}, self.device)
         adapter, optimizers = own_adapter(network, task, self.options["rate"])
         task.fit(network, optimizers, lambda: skill_weights(self.base.weights, [], adapter))
         self.remember(task.index, adapter)
 
     def network(self, index: int | None) -> Network:
-        return self.base.network(skill_weights(self.base.weights, [], section(self.memory, str(index))), CPU)
+        return self.base.network(
+            skill_weights(self.base.weights, [], section(self.memory, str(index))), self.device
+        )

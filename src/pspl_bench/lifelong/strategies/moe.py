@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from pspl_bench.lifelong.learner import CPU, Learner, Task, Tensors
+from pspl_bench.lifelong.learner import Learner, Task, Tensors
 from pspl_bench.lifelong.perception import dense_optimizers, own_adapter
 from pspl_bench.lifelong.records import Options
 from pspl_policy.base import section
@@ -15,7 +15,7 @@ from pspl_policy.network import Network
 from pspl_policy.strategies import ADAPTER_RATE, skill_weights
 
 ACTIVE = 2
-"""Experts that each token passes through."""
+"""Experts that count for each token."""
 PERCEPTION = ("vision.", "colours.", "cameras.")
 
 
@@ -31,7 +31,7 @@ class MixtureOfExperts(Learner):
 
     def learn(self, task: Task) -> None:
         rate = self.options["rate"]
-        adapter, optimizers = own_adapter(self.base.network({}, CPU), task, rate, PERCEPTION)
+        adapter, optimizers = own_adapter(self.base.network({}, self.device), task, rate, PERCEPTION)
         network, own = self._assemble(task.index, {})
         optimizers = [*optimizers, *dense_optimizers(own, rate)]
         task.fit(network, optimizers, lambda: skill_weights(self.base.weights, [], adapter))
@@ -45,7 +45,7 @@ class MixtureOfExperts(Learner):
 
     def _assemble(self, index: int, changes: Tensors) -> tuple[Network, Tensors]:
         """The network of the task at `index`, and the parameters in it that are that task's own."""
-        network = self.base.network(changes, CPU)
+        network = self.base.network(changes, self.device)
         for site in feed_forward_blocks(network.config):
             network.set_submodule(site, Experts(network.get_submodule(site), index + 2))
         for task in range(index + 1):
@@ -54,7 +54,7 @@ class MixtureOfExperts(Learner):
                 name: weight for name, weight in stored.items() if task == index or ".router." not in name
             }
             network.load_state_dict(usable, strict=False)
-        named = network.requires_grad_(False).named_parameters()
+        named = network.requires_grad_(False).to(self.device).named_parameters()
         return network, {
             name: w for name, w in named if ".router." in name or f".experts.{index + 1}." in name
         }
@@ -78,11 +78,8 @@ class Experts(nn.Module):
         self.router.bias.detach().zero_()[[0, -1]] = 1  # at first, mostly the base's expert and the new one
 
     def forward(self, features: Tensor) -> Tensor:
-        tokens = features.flatten(0, -2)
-        scores, chosen = self.router(nn.functional.layer_norm(tokens, tokens.shape[1:])).float().topk(ACTIVE)
-        gates = scores.softmax(-1)
-        result = torch.zeros(len(tokens), block_sizes(self.experts[0])[1])
-        for number in chosen.unique().tolist():
-            rows, slots = (chosen == number).nonzero(as_tuple=True)
-            result = result.index_add(0, rows, gates[rows, slots, None] * self.experts[number](tokens[rows]))
-        return result.unflatten(0, features.shape[:-1])
+        """Every expert runs, and the others' gates are zero: a CUDA graph cannot skip them."""
+        scores = self.router(nn.functional.layer_norm(features, features.shape[-1:])).float()
+        best, chosen = scores.topk(ACTIVE)
+        gates = torch.zeros_like(scores).scatter(-1, chosen, best.softmax(-1))
+        return (torch.stack([expert(features) for expert in self.experts], -1) * gates[..., None, :]).sum(-1)

@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from pspl_bench.lifelong.learner import CPU, Learner, Task, Tensors
+from pspl_bench.lifelong.learner import Learner, Task, Tensors
 from pspl_bench.lifelong.perception import COLOUR_BIAS, colour_start, dense_optimizers
 from pspl_bench.lifelong.records import Options
 from pspl_data.errors import PsplError
@@ -43,7 +43,7 @@ class PackNet(Learner):
         owners = section(self.memory, "owners") or {
             name: torch.full_like(weight, FREE, dtype=torch.uint8) for name, weight in weights.items()
         }
-        network = self.base.network(weights, CPU)
+        network = self.base.network(weights, self.device)
         own = {name: weight.clone() for name, weight in network.named_parameters() if weight.ndim == 1}
         own[COLOUR_BIAS] += colour_start(network, task)
         late, schedule = round(RETRAINING * task.schedule.steps), task.schedule
@@ -58,7 +58,7 @@ class PackNet(Learner):
 
     def network(self, index: int | None) -> Network:
         assert index is not None
-        return self.base.network(self._shared(index) | section(self.memory, str(index)), CPU)
+        return self.base.network(self._shared(index) | section(self.memory, str(index)), self.device)
 
     def _shared(self, index: int) -> Tensors:
         """The weights of the tasks up to `index`, with the others as if pruned."""
@@ -73,11 +73,11 @@ class PackNet(Learner):
             return {name: start[name].addcmul(gates[name], changes[name]) for name in start}
 
         optimizers = dense_optimizers(changes | own, self.options["rate"])
-        task.fit(self.base.network({}, CPU), optimizers, lambda: weights() | own, schedule=schedule)
+        task.fit(self.base.network({}, self.device), optimizers, lambda: weights() | own, schedule=schedule)
         return {name: weight.detach() for name, weight in weights().items()}
 
     def _largest(self, values: Tensor, free: Tensor) -> Tensor:
         """The free weights of one layer that survive its pruning."""
         count = round((1 - self.options["pruned"]) * int(free.sum()))
         places = values.abs().where(free, -1).flatten().topk(count).indices
-        return torch.zeros(free.numel(), dtype=torch.bool).index_fill(0, places, True).view(free.shape)
+        return free.new_zeros(free.numel()).index_fill(0, places, True).view(free.shape)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from pspl_bench.lifelong.learner import CPU, Learner, Task
+from pspl_bench.lifelong.learner import Learner, Task
 from pspl_bench.lifelong.perception import colour_start, dense_optimizers
 from pspl_bench.lifelong.records import Options
 from pspl_policy.base import section
@@ -27,7 +27,7 @@ class Progressive(Learner):
     def learn(self, task: Task) -> None:
         columns = self._columns(task.index)
         column = columns.columns[-1]
-        column.colours.filters.bias.detach().add_(colour_start(self.base.network({}, CPU), task))
+        column.colours.filters.bias.detach().add_(colour_start(self.base.network({}, self.device), task))
         task.fit(columns, dense_optimizers(dict(column.named_parameters()), self.options["rate"]))
         self.remember(task.index, column.state_dict())
 
@@ -36,7 +36,7 @@ class Progressive(Learner):
         return self._columns(index)
 
     def _columns(self, index: int) -> "Columns":
-        columns = [self.base.network({}, CPU) for _ in range(index + 2)]
+        columns = [self.base.network({}, self.device) for _ in range(index + 2)]
         width, layers = self.base.info.config.width, range(self.base.info.config.layers)
         sizes = {f"layers.{layer}": (width, width) for layer in layers}
         sizes["fuse"] = (len(columns[0].cameras) + 1) * width, width
@@ -49,7 +49,7 @@ class Progressive(Learner):
         for number, column in enumerate(columns[1:]):
             if stored := section(self.memory, str(number)):
                 column.load_state_dict(stored)
-        return Columns(columns).requires_grad_(False)
+        return Columns(columns).requires_grad_(False).to(self.device)
 
 
 def _lateral(inputs: int, outputs: int) -> nn.Module:

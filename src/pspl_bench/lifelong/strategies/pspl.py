@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from pspl_bench.lifelong.learner import CPU, Learner, Task
+from pspl_bench.lifelong.learner import Learner, Task
 from pspl_bench.lifelong.perception import paced
 from pspl_bench.lifelong.records import Options
 from pspl_policy.base import section
@@ -23,4 +23,4 @@ class Pspl(Learner):
         self.remember("network", skill.weights())
 
     def network(self, index: int | None) -> Network:
-        return self.base.network(section(self.memory, "network"), CPU)
+        return self.base.network(section(self.memory, "network"), self.device)

@@ -62,8 +62,8 @@ def _keep(data: Dataset, budget: int) -> Tensors:
 
 
 def _restore(kept: Tensors) -> Dataset:
-    columns: dict[str, Any] = {**kept, "images": list(kept["images"])}
-    return Dataset(**columns)
+    columns: dict[str, Any] = {name: column.cpu() for name, column in kept.items()}
+    return Dataset(**columns | {"images": list(columns["images"])})
 
 
 def _concatenate(first: Any, second: Any) -> Any:

@@ -53,7 +53,7 @@ class Routed(nn.Module):
         return self.layer(*arguments) + through(adapter, arguments[0])
 
     def _errors(self, features: Tensor) -> Tensor:
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast(features.device.type, enabled=False):
             return torch.stack([errors(each, features) for each in self.discriminators])
 
 

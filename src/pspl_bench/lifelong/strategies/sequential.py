@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from pspl_bench.lifelong.learner import CPU, Learner, Task
+from pspl_bench.lifelong.learner import Learner, Task
 from pspl_bench.lifelong.perception import dense_optimizers, shared_colour_start
 from pspl_bench.lifelong.records import Options
 from pspl_policy.base import section
@@ -25,7 +25,7 @@ class Sequential(Learner):
         self.fine_tune(network, task)
 
     def network(self, index: int | None) -> Network:
-        return self.base.network(section(self.memory, "network"), CPU)
+        return self.base.network(section(self.memory, "network"), self.device)
 
     def start_colours(self, network: Network, tasks: Sequence[Task]) -> Tensor:
         """Returns the change to the colour filters' matrix."""
