@@ -68,6 +68,13 @@ def test_the_shipped_skills_keep_within_the_stated_error(library, snapshots):
         assert trial.within(trial.STATED_ERRORS["fp32"], error), (skill.name, error)
 
 
+def test_a_base_without_prompt_components_runs_on_the_fast_path(snapshots):
+    network = Network(PRESETS["small"], 2, components=0).requires_grad_(False)
+    arguments = network, torch.randn(512), Dis(), ["front", "wrist"]
+    error = trial.action_error(Policy(*arguments), Policy(*arguments, eager=True), snapshots[:3])
+    assert trial.within(trial.STATED_ERRORS["fp32"], error), error
+
+
 def test_given_the_same_flow_the_graph_is_the_network(library, snapshots):
     base, dis = Loader(Library(library), CPU).base, Dis()
     arguments = base.network({}, CPU), base.texts[0], dis, base.info.signature.roles

@@ -59,9 +59,9 @@ def position_error(network: Network, data: Dataset) -> float:
         context = network.encode(Inputs(*(column.to(device) for column in columns)))
         noise = torch.randn(data.actions[rows].shape, generator=generator).to(device)
         actions = sample(network, context, noise, network.config.denoising_steps)
-        distances.append(np.linalg.norm(_positions(actions) - _positions(data.actions[rows]), axis=-1))
+        distances.append(np.linalg.norm(positions(actions) - positions(data.actions[rows]), axis=-1))
     return float(np.concatenate(distances).mean())
 
 
-def _positions(actions: Tensor) -> Array:
+def positions(actions: Tensor) -> Array:
     return np.stack([to_chunk(each, 0.0, _ORIGIN)[0].base_T_hand[:, :3] for each in actions.cpu().numpy()])

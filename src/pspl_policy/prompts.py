@@ -46,5 +46,8 @@ class PromptPool(nn.Module):
 
     def forward(self, query: Tensor) -> tuple[Tensor, Tensor]:
         """`[batch, query]` to prompts `[batch, layers, length, width]` and weights `[batch, components]`."""
-        weights = functional.cosine_similarity(query[:, None] * self.attention, self.keys, dim=-1)
+        if len(self.keys):
+            weights = functional.cosine_similarity(query[:, None] * self.attention, self.keys, dim=-1)
+        else:  # a constant, for ONNX Runtime cannot multiply empty matrices
+            weights = self.keys.new_zeros(len(query), 0)
         return (weights @ self.prefixes.flatten(1)).unflatten(1, self.prefixes.shape[1:]), weights

@@ -63,7 +63,8 @@ def _keep(data: Dataset, budget: int) -> Tensors:
 
 def _restore(kept: Tensors) -> Dataset:
     columns: dict[str, Any] = {name: column.cpu() for name, column in kept.items()}
-    return Dataset(**columns | {"images": list(columns["images"])})
+    columns["images"] = list(columns["images"])
+    return Dataset(**columns)
 
 
 def _concatenate(first: Any, second: Any) -> Any:
