@@ -315,3 +315,12 @@ def test_bad_input_is_refused_before_anything_is_written(bench, tmp_path, option
     with pytest.raises(PsplError, match=message):
         bench(**options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["measured", "attempts"])
+def test_the_docs_give_the_accuracies_of_the_committed_results(name, pspl, tmp_path):
+    root = Path(__file__).parents[1]
+    page = (root / "docs" / "lifelong-results.md").read_text()
+    results = pspl("bench", "lifelong", "--merge", root / "benchmarks" / "lifelong" / name, "--out", tmp_path)
+    assert results["default"]["forgetting"] == 0
+    assert [label for label, each in results.items() if f"{each['average_accuracy']:.3f}" not in page] == []
