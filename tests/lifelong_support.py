@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from pspl_bench.lifelong.learner import CPU, Learner
+from pspl_bench.lifelong.learner import Learner
 from pspl_bench.lifelong.twin import TwinWorld
 from pspl_bench.rollouts import Outcome
 from pspl_policy.base import section
@@ -25,7 +25,7 @@ class Head(Learner):
         self.remember("network", head)
 
     def network(self, index):
-        return self.base.network(section(self.memory, "network"), CPU)
+        return self.base.network(section(self.memory, "network"), self.device)
 
 
 class Switching(Learner):
@@ -37,7 +37,7 @@ class Switching(Learner):
         self.memory["learned"] = torch.tensor(task.index + 1)
 
     def network(self, index):
-        network = self.base.network({}, CPU)
+        network = self.base.network({}, self.device)
         network.route_to = int(self.memory["learned"])
         return network
 

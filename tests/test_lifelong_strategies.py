@@ -69,7 +69,7 @@ def batches(monkeypatch):
             return seen[-1]
 
     monkeypatch.setattr(
-        learner_module, "train", lambda n, s, data, schedule: train(n, s, Watched(data), schedule)
+        learner_module, "train", lambda n, s, data, *rest, **how: train(n, s, Watched(data), *rest, **how)
     )
     return seen
 

@@ -27,8 +27,7 @@ class Captured:
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):  # cuDNN and cuBLAS choose kernels and allocate on first use
             function(*self._inputs)
-        # This waits for the device first. Other threads, such as NCCL's, may go on using it.
-        with _apart(), torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+        with _apart(), torch.cuda.graph(self._graph, stream=stream):  # waits for the device first
             self._output = function(*self._inputs)
 
     def __call__(self, *arguments: Tensor) -> Tensor:

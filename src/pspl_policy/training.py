@@ -51,13 +51,14 @@ def train(
     start: int = 0,
     team: Team = ALONE,
     ahead: int = 0,
+    captured: bool = False,
 ) -> Iterator[float]:
     """Behavioural cloning. Yields the loss after each step.
 
     Each step's randomness depends only on the seed and its number, so a resumed run repeats an unbroken one.
     In a `team`, `data` gives this process's share of each batch, and all make the update of the whole.
-    A thread prepares `ahead` batches while a step is computed. On a GPU the gradients come from one CUDA
-    graph, so neither the network nor `strategy.weights` may branch on a tensor's values or read the host's.
+    A thread prepares `ahead` batches while a step is computed. With `captured`, the gradients come from one
+    CUDA graph, so neither the network nor `strategy.weights` may branch on a tensor or read the host's.
     """
     device = network.positions.device
     dtype = training_dtype(device)
@@ -79,7 +80,7 @@ def train(
         return loss.detach()
 
     steps = range(start, schedule.steps)
-    stage: Stage = Captured(differentiate, prepare(start)) if device.type == "cuda" else differentiate
+    stage: Stage = Captured(differentiate, prepare(start)) if captured else differentiate
     examples = _in_advance(prepare, steps, ahead) if ahead else map(prepare, steps)
     for step, example in enumerate(examples, start):
         loss = stage(*example)

@@ -63,7 +63,8 @@ class Task:
         schedule: Schedule | None = None,
     ) -> None:
         """The product's training loop. `weights` gives what stands in for the network's own at each step."""
-        list(train(network, _Trained(optimizers, weights), data or self.data, schedule or self.schedule))
+        strategy, captured = _Trained(optimizers, weights), network.positions.is_cuda
+        list(train(network, strategy, data or self.data, schedule or self.schedule, captured=captured))
 
     def losses(self, network: Network, batches: int, size: int) -> Iterator[Tensor]:
         """The training loss on random batches, with no step taken."""
