@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from pspl_data.episode import find_episodes, read_episode
+from pspl_policy import muon
 from pspl_policy.chunks import to_chunk
 from pspl_policy.config import PRESETS
 from pspl_policy.dataset import Dataset, build_dataset
@@ -135,3 +136,16 @@ def test_the_text_tower_is_open_clips():
         model = open_clip.create_model("hf-hub:timm/vit_base_patch32_clip_224.openai").eval()
         expected = model.encode_text(open_clip.tokenize(sentences), normalize=True)
     assert torch.allclose(embed(sentences), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_muon_steps_as_torchs_does_but_in_the_processors_precision(dtype, monkeypatch):
+    monkeypatch.setattr(muon, "training_dtype", lambda _: dtype)
+    gradients = torch.randn(2, 24, 16, generator=torch.Generator().manual_seed(0))
+    ours, theirs = torch.zeros(24, 16), torch.zeros(24, 16)
+    for weight, kind in ((ours, muon.Muon), (theirs, torch.optim.Muon)):
+        optimizer = kind([weight])
+        for weight.grad in gradients:
+            optimizer.step()
+    assert (ours - theirs).norm() < 0.05 * theirs.norm()
+    assert torch.equal(ours, theirs) == (dtype == torch.bfloat16)

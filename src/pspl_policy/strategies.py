@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pspl_policy.base import section
+from pspl_policy.muon import Muon
 from pspl_policy.network import Network
 from pspl_policy.prompts import COMPONENT_PARTS, new_components
 
@@ -35,7 +36,7 @@ class Everything:
             {"params": groups["backbone"], "lr": 1e-4},
         ]
         self.optimizers: Sequence[torch.optim.Optimizer] = [
-            torch.optim.Muon(groups["hidden"], lr=2e-3, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+            Muon(groups["hidden"], lr=2e-3, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
             torch.optim.AdamW(adam_groups, lr=2e-3, betas=(0.9, 0.98), weight_decay=0.02, fused=True),
         ]
 
